@@ -1,0 +1,178 @@
+// Package rule defines a filter rule as a plain value, and writes it for tcpdump, nftables and
+// BGP FlowSpec. All forms of a valid rule mean the same packets as Match.Matches.
+package rule
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/traffic"
+)
+
+// Action is what happens to the packets that a rule matches.
+type Action string
+
+// The actions.
+const (
+	Drop      Action = "drop"
+	RateLimit Action = "rate-limit"
+)
+
+func (a Action) String() string { return string(a) }
+
+// Rule is a filter on the traffic to one prefix.
+type Rule struct {
+	Match    `json:"match"`
+	Action   Action        `json:"action"`
+	LimitPPS uint64        `json:"limit_pps,omitempty"` // packets a second that RateLimit lets pass
+	Lifetime time.Duration `json:"lifetime"`
+}
+
+// ID names the rule by what it matches and does. The lifetime is left out, so that a renewed
+// rule keeps its name.
+func (r Rule) ID() string {
+	sum := sha256.Sum256([]byte(r.Nftables()))
+	return hex.EncodeToString(sum[:6])
+}
+
+// Match is the terms that a packet must all meet. A term with its zero value is absent, except
+// Dst. Terms on the transport header need Protocols to name the one protocol that they belong
+// to, and never match a later fragment.
+type Match struct {
+	Dst       netip.Prefix   `json:"dst"`
+	Sources   []netip.Prefix `json:"sources,omitempty"`
+	Protocols Set            `json:"protocols,omitempty"` // for IPv6, after the extension headers
+	SrcPorts  Set            `json:"src_ports,omitempty"`
+	DstPorts  Set            `json:"dst_ports,omitempty"`
+	TCPFlags  []Flags        `json:"tcp_flags,omitempty"` // any one of them
+	ICMPTypes Set            `json:"icmp_types,omitempty"`
+	Length    Set            `json:"length,omitempty"` // IP header included, for IPv6 too
+	Fragments Fragments      `json:"fragments,omitempty"`
+
+	// FlowSpec cannot express the rest.
+	TTL     Set    `json:"ttl,omitempty"`
+	Window  Set    `json:"window,omitempty"`  // TCP only, not scaled
+	Payload []byte `json:"payload,omitempty"` // UDP only: its first bytes, up to MaxPayload
+}
+
+// MaxPayload is the longest payload prefix: as much as a sample keeps.
+const MaxPayload = len(traffic.Sample{}.Head)
+
+// Flags matches the TCP packets whose flags under Mask equal Value.
+type Flags struct {
+	Mask  uint8 `json:"mask"`
+	Value uint8 `json:"value"`
+}
+
+// Allows reports whether a packet with these flags passes.
+func (f Flags) Allows(flags uint8) bool { return flags&f.Mask == f.Value }
+
+func allowsFlags(alternatives []Flags, flags uint8) bool {
+	return len(alternatives) == 0 || slices.ContainsFunc(alternatives, func(f Flags) bool { return f.Allows(flags) })
+}
+
+// Fragments is a set of the kinds of traffic.Fragment.
+type Fragments uint8
+
+// The kinds, to be joined with |. Unfragmented|LaterFragments is not valid.
+const (
+	Unfragmented   Fragments = 1 << traffic.Whole
+	FirstFragments Fragments = 1 << traffic.FirstFragment
+	LaterFragments Fragments = 1 << traffic.LaterFragment
+
+	anyFragment = Unfragmented | FirstFragments | LaterFragments
+)
+
+// Allows reports whether a packet of this kind passes.
+func (f Fragments) Allows(kind traffic.Fragment) bool { return f == 0 || f&(1<<kind) != 0 }
+
+// Matches reports whether the sample meets every term.
+func (m *Match) Matches(s *traffic.Sample) bool {
+	return m.Protocols.Allows(uint16(s.Proto)) &&
+		m.Length.Allows(s.IPLen) &&
+		m.TTL.Allows(uint16(s.TTL)) &&
+		m.Fragments.Allows(s.Fragment) &&
+		(!m.readsTransport() || m.matchesTransport(s)) &&
+		m.Dst.Contains(s.Dst.Netip()) &&
+		m.matchesSource(s.Src)
+}
+
+func (m *Match) matchesTransport(s *traffic.Sample) bool {
+	return s.Has(traffic.MarkTransport) &&
+		m.SrcPorts.Allows(s.SrcPort) &&
+		m.DstPorts.Allows(s.DstPort) &&
+		m.ICMPTypes.Allows(uint16(s.ICMPType)) &&
+		m.Window.Allows(s.Window) &&
+		allowsFlags(m.TCPFlags, s.TCPFlags) &&
+		bytes.HasPrefix(s.Head[:min(int(s.Captured), MaxPayload)], m.Payload)
+}
+
+func (m *Match) matchesSource(src traffic.Addr) bool {
+	addr := src.Netip()
+	return len(m.Sources) == 0 || slices.ContainsFunc(m.Sources, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+func (m *Match) readsTransport() bool {
+	return len(m.SrcPorts)+len(m.DstPorts)+len(m.TCPFlags)+len(m.ICMPTypes)+len(m.Window)+len(m.Payload) > 0
+}
+
+// fragmentKinds returns the kinds that can match, given the other terms.
+func (m *Match) fragmentKinds() Fragments {
+	kinds := m.Fragments
+	if kinds == 0 {
+		kinds = anyFragment
+	}
+	if m.readsTransport() {
+		kinds &^= LaterFragments
+	}
+	return kinds
+}
+
+// narrowsFragments reports whether the fragment term excludes more than the other terms do.
+func (m *Match) narrowsFragments() bool {
+	without := *m
+	without.Fragments = 0
+	return m.fragmentKinds() != without.fragmentKinds()
+}
+
+func (m *Match) isIPv6() bool { return m.Dst.Addr().Is6() }
+
+const (
+	ipv6HeaderLen = 40
+	udpHeaderLen  = 8
+)
+
+// ipv6PayloadLength is the length term as the IPv6 header counts it, without itself.
+func (m *Match) ipv6PayloadLength() Set {
+	var out Set
+	for _, r := range m.Length {
+		out = append(out, Range{max(r.Lo, ipv6HeaderLen) - ipv6HeaderLen, r.Hi - ipv6HeaderLen})
+	}
+	return out
+}
+
+// sources returns the source prefixes in order, without those that another one holds, which
+// nftables would refuse.
+func (m *Match) sources() []netip.Prefix {
+	sorted := make([]netip.Prefix, len(m.Sources))
+	for i, p := range m.Sources {
+		sorted[i] = p.Masked()
+	}
+	slices.SortFunc(sorted, func(a, b netip.Prefix) int {
+		if c := a.Addr().Compare(b.Addr()); c != 0 {
+			return c
+		}
+		return a.Bits() - b.Bits()
+	})
+	out := sorted[:0]
+	for _, p := range sorted {
+		if len(out) == 0 || !out[len(out)-1].Overlaps(p) {
+			out = append(out, p)
+		}
+	}
+	return out
+}

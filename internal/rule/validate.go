@@ -1,0 +1,71 @@
+package rule
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+
+	"github.com/weir/weir/internal/traffic"
+)
+
+// Validate returns all that is wrong with the rule. The forms agree only on valid rules, so
+// check any rule that comes from outside.
+func (r Rule) Validate() error {
+	var problems []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			problems = append(problems, fmt.Errorf(format, args...))
+		}
+	}
+	require(r.Action == Drop || r.Action == RateLimit, "unknown action %q", r.Action)
+	require((r.Action == RateLimit) == (r.LimitPPS > 0), "a rate limit, and nothing else, needs a rate")
+	require(isPlain(r.Dst), "destination %v is no IPv4 or IPv6 prefix", r.Dst)
+	for _, p := range r.Sources {
+		require(isPlain(p) && p.Addr().Is6() == r.isIPv6(), "source %v is not of the destination's IP version", p)
+	}
+
+	for _, term := range []struct {
+		name  string
+		set   Set
+		limit uint16
+	}{
+		{"protocol", r.Protocols, math.MaxUint8},
+		{"source port", r.SrcPorts, math.MaxUint16},
+		{"destination port", r.DstPorts, math.MaxUint16},
+		{"ICMP type", r.ICMPTypes, math.MaxUint8},
+		{"length", r.Length, math.MaxUint16},
+		{"TTL", r.TTL, math.MaxUint8},
+		{"TCP window", r.Window, math.MaxUint16},
+	} {
+		for _, span := range term.set {
+			require(span.Lo <= span.Hi && span.Hi <= term.limit, "%s %d-%d is no range within 0-%d", term.name, span.Lo, span.Hi, term.limit)
+		}
+	}
+	for _, span := range r.Length {
+		require(!r.isIPv6() || span.Hi >= ipv6HeaderLen, "length %d is less than an IPv6 header", span.Hi)
+	}
+	for _, f := range r.TCPFlags {
+		require(f.Mask != 0 && f.Value&^f.Mask == 0, "TCP flags %#x are not within a mask (%#x)", f.Value, f.Mask)
+	}
+	require(len(r.Payload) <= MaxPayload, "payload prefix is longer than %d bytes", MaxPayload)
+	require(r.Fragments <= anyFragment && r.Fragments != Unfragmented|LaterFragments, "fragment kinds %#x cannot be matched", r.Fragments)
+	require(r.fragmentKinds() != 0, "later fragments have no transport header to match")
+
+	tcp, udp := r.Protocols.Is(traffic.TCP), r.Protocols.Is(traffic.UDP)
+	require(tcp || udp || len(r.SrcPorts)+len(r.DstPorts) == 0, "ports need the protocol TCP or UDP")
+	require(tcp || len(r.TCPFlags)+len(r.Window) == 0, "TCP flags and window need the protocol TCP")
+	require(udp || len(r.Payload) == 0, "a payload prefix needs the protocol UDP")
+	require(r.Protocols.Is(ICMPProtocol(r.Dst)) || len(r.ICMPTypes) == 0, "an ICMP type needs the ICMP of the destination's IP version")
+	return errors.Join(problems...)
+}
+
+func isPlain(p netip.Prefix) bool { return p.IsValid() && !p.Addr().Is4In6() }
+
+// ICMPProtocol returns the protocol number of ICMP in the IP version of dst.
+func ICMPProtocol(dst netip.Prefix) uint8 {
+	if dst.Addr().Is6() {
+		return traffic.ICMPv6
+	}
+	return traffic.ICMP
+}
