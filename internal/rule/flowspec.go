@@ -69,6 +69,7 @@ func (m *Match) flowSpecTerms() string {
 	numbers("destination-port", m.DstPorts)
 	numbers("source-port", m.SrcPorts)
 	numbers("icmp-type", m.ICMPTypes)
+	numbers("icmp-code", m.ICMPCodes)
 	add("tcp-flags", each(m.TCPFlags, flowSpecFlags))
 	numbers("packet-length", m.Length)
 	// RFC 8955 keeps port, flag and type components off later fragments by itself.

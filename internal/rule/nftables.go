@@ -32,16 +32,18 @@ func (r Rule) Nftables() string {
 
 	add(ip+" daddr", []string{shortPrefix(r.Dst)})
 	add(ip+" saddr", each(r.sources(), shortPrefix))
-	add("meta l4proto", r.Protocols.named(nftProtocols))
+	// After a protocol that it does not know, a raw load makes nft 1.0.6 abort when it lists the rule.
 	if term := fragments[r.fragmentKinds()]; term != "" {
 		terms = append(terms, term)
 	}
+	add("meta l4proto", r.Protocols.named(nftProtocols))
 	numbers(transport+" sport", r.SrcPorts)
 	numbers(transport+" dport", r.DstPorts)
 	if len(r.TCPFlags) > 0 {
 		terms = append(terms, nftFlags(r.TCPFlags))
 	}
 	numbers(icmp+" type", r.ICMPTypes)
+	numbers(icmp+" code", r.ICMPCodes)
 	numbers(ip+" length", length)
 	numbers(ip+" "+ttl, r.TTL)
 	numbers("tcp window", r.Window)

@@ -50,6 +50,7 @@ type Match struct {
 	DstPorts  Set            `json:"dst_ports,omitempty"`
 	TCPFlags  []Flags        `json:"tcp_flags,omitempty"` // any one of them
 	ICMPTypes Set            `json:"icmp_types,omitempty"`
+	ICMPCodes Set            `json:"icmp_codes,omitempty"`
 	Length    Set            `json:"length,omitempty"` // IP header included, for IPv6 too
 	Fragments Fragments      `json:"fragments,omitempty"`
 
@@ -106,6 +107,7 @@ func (m *Match) matchesTransport(s *traffic.Sample) bool {
 		m.SrcPorts.Allows(s.SrcPort) &&
 		m.DstPorts.Allows(s.DstPort) &&
 		m.ICMPTypes.Allows(uint16(s.ICMPType)) &&
+		m.ICMPCodes.Allows(uint16(s.ICMPCode)) &&
 		m.Window.Allows(s.Window) &&
 		allowsFlags(m.TCPFlags, s.TCPFlags) &&
 		bytes.HasPrefix(s.Head[:min(int(s.Captured), MaxPayload)], m.Payload)
@@ -117,7 +119,7 @@ func (m *Match) matchesSource(src traffic.Addr) bool {
 }
 
 func (m *Match) readsTransport() bool {
-	return len(m.SrcPorts)+len(m.DstPorts)+len(m.TCPFlags)+len(m.ICMPTypes)+len(m.Window)+len(m.Payload) > 0
+	return len(m.SrcPorts)+len(m.DstPorts)+len(m.TCPFlags)+len(m.ICMPTypes)+len(m.ICMPCodes)+len(m.Window)+len(m.Payload) > 0
 }
 
 // fragmentKinds returns the kinds that can match, given the other terms.

@@ -42,8 +42,42 @@ func (s Set) Allows(v uint16) bool {
 // Is reports whether v is the only value in the set.
 func (s Set) Is(v uint8) bool { return len(s) == 1 && s[0] == Range{uint16(v), uint16(v)} }
 
+// Size returns how many values the ranges hold.
+func (s Set) Size() int {
+	n := 0
+	for _, r := range s.merged() {
+		n += int(r.Hi-r.Lo) + 1
+	}
+	return n
+}
+
+// Without returns the values of s that are not in other. Here an empty set holds no value.
+func (s Set) Without(other Set) Set {
+	var out Set
+	holes := other.merged()
+	for _, r := range s.merged() {
+		from := int(r.Lo)
+		for _, hole := range holes {
+			if int(hole.Hi) < from || hole.Lo > r.Hi {
+				continue
+			}
+			if int(hole.Lo) > from {
+				out = append(out, Range{uint16(from), hole.Lo - 1})
+			}
+			from = int(hole.Hi) + 1
+		}
+		if from <= int(r.Hi) {
+			out = append(out, Range{uint16(from), r.Hi})
+		}
+	}
+	return out
+}
+
 // merged sorts the ranges and joins those that touch, so that equal sets are written alike.
 func (s Set) merged() Set {
+	if len(s) < 2 {
+		return s
+	}
 	var out Set
 	for _, r := range slices.SortedFunc(slices.Values(s), func(a, b Range) int { return cmp.Compare(a.Lo, b.Lo) }) {
 		if last := len(out) - 1; last >= 0 && int(r.Lo) <= int(out[last].Hi)+1 {

@@ -123,6 +123,7 @@ func (m *Match) pcapTransport(layer string, start offset) string {
 			return fmt.Sprintf("%s & 0x%02x = 0x%02x", start.load(layer, 13, 1), f.Mask, f.Value)
 		})...),
 		pcapField(start.load(layer, 0, 1), m.ICMPTypes),
+		pcapField(start.load(layer, 1, 1), m.ICMPCodes),
 		pcapField(start.load(layer, 14, 2), m.Window),
 	}
 	if len(m.Payload) > 0 {

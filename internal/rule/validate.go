@@ -34,6 +34,7 @@ func (r Rule) Validate() error {
 		{"source port", r.SrcPorts, math.MaxUint16},
 		{"destination port", r.DstPorts, math.MaxUint16},
 		{"ICMP type", r.ICMPTypes, math.MaxUint8},
+		{"ICMP code", r.ICMPCodes, math.MaxUint8},
 		{"length", r.Length, math.MaxUint16},
 		{"TTL", r.TTL, math.MaxUint8},
 		{"TCP window", r.Window, math.MaxUint16},
@@ -56,7 +57,7 @@ func (r Rule) Validate() error {
 	require(tcp || udp || len(r.SrcPorts)+len(r.DstPorts) == 0, "ports need the protocol TCP or UDP")
 	require(tcp || len(r.TCPFlags)+len(r.Window) == 0, "TCP flags and window need the protocol TCP")
 	require(udp || len(r.Payload) == 0, "a payload prefix needs the protocol UDP")
-	require(r.Protocols.Is(ICMPProtocol(r.Dst)) || len(r.ICMPTypes) == 0, "an ICMP type needs the ICMP of the destination's IP version")
+	require(r.Protocols.Is(ICMPProtocol(r.Dst)) || len(r.ICMPTypes)+len(r.ICMPCodes) == 0, "an ICMP type or code needs the ICMP of the destination's IP version")
 	return errors.Join(problems...)
 }
 

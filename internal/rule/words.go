@@ -43,6 +43,7 @@ func (m Match) String() string {
 	b.WriteString(protocols)
 	add(len(m.TCPFlags) > 0, " %s", strings.Join(each(m.TCPFlags, Flags.String), " or "))
 	add(len(m.ICMPTypes) > 0, " type %v", m.ICMPTypes)
+	add(len(m.ICMPCodes) > 0, " code %v", m.ICMPCodes)
 
 	sources := m.sources()
 	add(len(sources)+len(m.SrcPorts) > 0, " %s", "from")
