@@ -114,9 +114,9 @@ func byAddressFamily(family uint32) etherType {
 		family = bits.ReverseBytes32(family)
 	}
 	switch family {
-	case 2:
+	case 2, uint32(etherIPv4): // some writers put an EtherType here
 		return etherIPv4
-	case 10, 23, 24, 26, 28, 30: // Linux, Windows, NetBSD and OpenBSD, Solaris, FreeBSD, macOS
+	case 10, 23, 24, 26, 28, 30, uint32(etherIPv6): // Linux, Windows, NetBSD and OpenBSD, Solaris, FreeBSD, macOS
 		return etherIPv6
 	}
 	return etherOther

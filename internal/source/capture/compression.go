@@ -23,8 +23,8 @@ const (
 func (s *stream) decompress() error {
 	head := s.unread()
 	var frame zstd.Header
-	isGzip := bytes.HasPrefix(head, []byte{0x1f, 0x8b})
-	if s.file.err != nil || !isGzip && frame.Decode(head) != nil {
+	isGzip, isZstd := bytes.HasPrefix(head, []byte{0x1f, 0x8b}), frame.Decode(head) == nil
+	if !isGzip && !isZstd {
 		return nil
 	}
 

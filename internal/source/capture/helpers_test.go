@@ -49,3 +49,11 @@ func mustRead(t *testing.T, stdin io.Reader, paths ...string) result {
 	}
 	return res
 }
+
+// ids returns which packets were read, in order.
+func (res result) ids() (all []int) {
+	for _, r := range res.records {
+		all = append(all, int(uint32(r.Src.Lo)))
+	}
+	return all
+}

@@ -53,7 +53,9 @@ type entry struct {
 // readHeader finds out what the file is, and steps over its header.
 func (s *stream) readHeader() error {
 	s.src = s.file
-	s.extend(minRead)
+	if !s.extend(minRead) && s.file.err != nil {
+		return s.file.err
+	}
 	if err := s.decompress(); err != nil {
 		return err
 	}

@@ -54,7 +54,8 @@ func (w *window) borrow(buf []byte) []byte {
 
 // giveBack carries the unread bytes from the borrowed slice to the window's own memory.
 func (w *window) giveBack() {
-	w.base, w.buf, w.pos = w.offset(), append(w.own[:0], w.unread()...), 0
+	w.own = append(w.own[:0], w.unread()...)
+	w.base, w.buf, w.pos = w.offset(), w.own, 0
 }
 
 // fill moves the unread bytes to the front of buf, and reads until it holds size bytes.
