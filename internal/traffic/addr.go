@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"cmp"
 	"encoding/binary"
 	"net/netip"
 )
@@ -40,3 +41,6 @@ func (a Addr) Mask(bits uint8) Addr {
 	}
 	return Addr{a.Hi, a.Lo &^ (^uint64(0) >> (bits - 64))}
 }
+
+// Compare orders addresses as numbers.
+func (a Addr) Compare(b Addr) int { return cmp.Or(cmp.Compare(a.Hi, b.Hi), cmp.Compare(a.Lo, b.Lo)) }

@@ -1,0 +1,90 @@
+package shape
+
+import (
+	"github.com/weir/weir/internal/detect"
+	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/incident"
+	"github.com/weir/weir/internal/meter"
+)
+
+const (
+	// minSlowConnections is well under the smallest pool of workers that web servers ship with.
+	minSlowConnections = 50
+	// From crowded connections a source, the clients are not separate users.
+	crowded = 8
+)
+
+func (e *exam) exhaustion(vector string) {
+	e.Kind, e.SourcesProven = incident.Exhaustion, true
+	e.Vectors = append(e.Vectors, vector)
+}
+
+func (e *exam) emptyConnections() {
+	e.exhaustion("connection-flood")
+	e.add(7, "%s completed %s, and %s of those connections carried no data", e.from(), e.volume(), e.unfinishedShare())
+}
+
+// stalled narrows the case to the port with the most stalled connections. It returns that port's
+// probes, and the number of its connections and of their sources.
+func (e *exam) stalled() (probes detect.Probes, connections, sources float64) {
+	port := uint16(e.Probes().Spread(detect.DstPort).Top)
+	e.Member = func(p *meter.Probe) bool { return p.DstPort == port }
+	probes = e.Probes().Where(e.Member)
+	share := float64(len(probes)) / float64(len(e.Probes()))
+	return probes, share * e.Burst.Flows(), max(share*e.Burst.Sources(), 1)
+}
+
+func isWebPort(port uint16) bool {
+	return port == 80 || port == 443 || port == 8000 || port == 8080 || port == 8443
+}
+
+// slowRequests weighs connections that feed a server a few bytes at a time and get nothing back.
+// Telemetry does the same, so it takes an unfinished HTTP request, or a crowd at a web port.
+func (e *exam) slowRequests() {
+	probes, connections, sources := e.stalled()
+	if connections < minSlowConnections {
+		return
+	}
+	port := probes[0].DstPort
+	inRequest := func(p *meter.Probe) bool {
+		return p.Verdict.Has(flow.InRequest) || isWebPort(p.DstPort) && isText(p.Payload())
+	}
+	unfinished := probes.Share(inRequest)
+	isCrowded := connections >= crowded*sources
+	if unfinished < 0.5 && (!isWebPort(port) || !isCrowded) {
+		return
+	}
+
+	e.exhaustion("slow-http")
+	e.add(4, "%s held %s connections to port %d open with a few bytes at a time, and the server had nothing to answer",
+		e.from(), incident.About(connections), port)
+	if unfinished >= 0.5 {
+		e.Member = func(p *meter.Probe) bool { return p.DstPort == port && inRequest(p) }
+		e.add(4, "%s of them are in the middle of an HTTP request", incident.Percent(unfinished))
+	}
+	if isCrowded {
+		e.add(2.5, "each source holds %s connections", incident.About(connections/sources))
+	}
+}
+
+func (e *exam) slowReads() {
+	probes, connections, sources := e.stalled()
+	if connections < minSlowConnections {
+		return
+	}
+	e.exhaustion("slow-read")
+	e.add(4, "%s kept the receive window of %s new connections to port %d closed",
+		e.from(), incident.About(connections), probes[0].DstPort)
+	if connections >= crowded*sources {
+		e.add(2.5, "each source holds %s connections", incident.About(connections/sources))
+	}
+}
+
+func isText(payload []byte) bool {
+	for _, c := range payload {
+		if c > '~' || c < ' ' && c != '\r' && c != '\n' && c != '\t' {
+			return false
+		}
+	}
+	return len(payload) > 0
+}

@@ -1,0 +1,64 @@
+package shape
+
+import (
+	"github.com/weir/weir/internal/detect"
+	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/meter"
+	"github.com/weir/weir/internal/traffic"
+)
+
+// manyPeers is more ends than a tunnel or a fragmenting service usually has.
+const manyPeers = 8
+
+func (e *exam) icmp() {
+	e.flood("icmp-flood", flow.Fragment)
+	if e.signal == flow.ICMPError {
+		e.add(6.5, "%s sent %s about packets that the target was not seen to send", e.from(), e.volume())
+		return
+	}
+	e.add(7, "%s sent %s, far more than diagnosis needs", e.from(), e.volume())
+}
+
+func (e *exam) fragments() {
+	e.flood("fragment-flood")
+	e.add(4, "%s sent %s that are part of no conversation", e.from(), e.volume())
+	// The largest datagram has 44 later fragments to its first.
+	if firsts := e.context.Packets(flow.All &^ flow.SetOf(flow.Fragment, flow.ProvenTCP)); firsts < e.packets/50 {
+		e.add(3, "their first fragments are missing, so they can never be reassembled")
+	}
+	if e.Burst.Sources() >= manyPeers {
+		e.add(3, "honest fragments come from a few hosts, not from so many")
+	}
+}
+
+// tunnel weighs tunnel packets whose contents are no conversation and go to no busy address.
+func (e *exam) tunnel() {
+	probes := e.Probes()
+	switch uint8(probes.Spread(func(p *meter.Probe) uint64 { return uint64(p.Proto) }).Top) {
+	case traffic.GRE:
+		e.flood("gre-flood")
+	case traffic.UDP:
+		e.flood("udp-flood")
+	default:
+		e.flood("ip-flood")
+	}
+	e.add(4, "%s sent %s in one direction", e.from(), e.volume())
+	if e.Burst.Sources() >= manyPeers {
+		e.add(2, "a real tunnel has a few ends, not so many")
+	}
+	if carried := e.others(flow.ProvenOther) - e.usualPackets(flow.ProvenOther); carried < e.packets/10 {
+		e.add(2.5, "nothing inside them is part of a conversation")
+	} else {
+		e.add(-3, "other tunnel packets to this target carry real conversations")
+	}
+}
+
+func (e *exam) otherProtocols() {
+	const esp = 50
+	probes := e.Probes()
+	e.flood("ip-flood", flow.Fragment)
+	e.add(6.5, "%s sent %s than TCP, UDP and ICMP, with no answer and no sign of a session", e.from(), e.volume())
+	if probes.Share(func(p *meter.Probe) bool { return p.Proto == esp }) >= 0.5 && probes.Spread(detect.Length).TopShare < 0.9 {
+		e.add(-2.5, "they are ESP of varied lengths, as a busy VPN gateway's would be if sampled")
+	}
+}

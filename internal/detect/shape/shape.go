@@ -1,0 +1,187 @@
+// Package shape recognises attacks by what their packets do, and needs no baseline to do it.
+// Each signal has a floor, which is cheap to test, and a function that weighs a burst above it.
+package shape
+
+import (
+	"github.com/weir/weir/internal/detect"
+	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/incident"
+	"github.com/weir/weir/internal/meter"
+)
+
+// floor is passed by a window that holds burst packets more than rate allows for its length.
+type floor struct{ burst, rate float64 }
+
+func (f floor) passedBy(packets, seconds float64) bool { return packets >= f.burst+f.rate*seconds }
+
+type vector struct {
+	floor
+	// perProof is how many of the signal's packets one proved flow accounts for, allowing for
+	// retransmissions, missing replies, and flows whose proof is still on its way.
+	perProof float64
+	weigh    func(*exam)
+}
+
+var vectors = [flow.Signals]vector{
+	flow.SYN:          {floor{600, 500}, 6, (*exam).syn},
+	flow.BareSYN:      {floor{300, 100}, 6, (*exam).syn},
+	flow.SYNACK:       {floor{400, 300}, 6, (*exam).synACK},
+	flow.StrayACK:     {floor{800, 1000}, 4, (*exam).stray},
+	flow.StrayData:    {floor{800, 1000}, 4, (*exam).stray},
+	flow.StrayFIN:     {floor{800, 1000}, 4, (*exam).stray},
+	flow.StrayRST:     {floor{800, 1000}, 4, (*exam).stray},
+	flow.OddFlags:     {floor{300, 100}, 0, (*exam).oddFlags},
+	flow.Handshake:    {floor{560, 50}, 2, (*exam).emptyConnections},
+	flow.HTTPRequest:  {floor{300, 50}, 0, (*exam).httpRequests},
+	flow.Trickle:      {floor{minSlowConnections, 0}, 0, (*exam).slowRequests},
+	flow.ClosedWindow: {floor{minSlowConnections, 0}, 0, (*exam).slowReads},
+	flow.Datagram:     {floor{600, 600}, 6, (*exam).datagrams},
+	flow.Stream:       {floor{800, 3000}, 0, (*exam).streams},
+	flow.Reflected:    {floor{minFragmentedReplies, 0}, 6, (*exam).reflected},
+	flow.DNSQuery:     {floor{800, 1000}, 0, (*exam).dnsQueries},
+	flow.QUICInitial:  {floor{600, 500}, 8, (*exam).quicInitials},
+	flow.ICMP:         {floor{500, 500}, 0, (*exam).icmp},
+	flow.ICMPError:    {floor{800, 1000}, 0, (*exam).icmp},
+	flow.Fragment:     {floor{600, 500}, 0, (*exam).fragments},
+	flow.Tunnel:       {floor{600, 500}, 16, (*exam).tunnel},
+	flow.OtherIP:      {floor{600, 500}, 6, (*exam).otherProtocols},
+}
+
+const (
+	// patience is how long a burst must have run before silence counts against it: a crowd of
+	// real clients needs a round trip to prove itself.
+	patience = 0.22
+
+	// A prefix collects the background noise of all its addresses.
+	prefixRate, widePrefixRate = 1000, 3000
+	// Once a target is under attack, less is needed to find that it goes on or has more vectors.
+	leniency = 4
+
+	// Below minorShare of a target's packets, a signal may just be a large network's background.
+	minorShare = 0.25
+)
+
+// scanFloor applies to one source that spreads over ports, which a port scan does too.
+var scanFloor = floor{1500, 2500}
+
+// Detector is the shape detector.
+type Detector struct{}
+
+// exam is a case, with what every vector needs worked out.
+type exam struct {
+	*detect.Case
+	signal  flow.Signal
+	floor   floor
+	context meter.Counts
+	packets float64
+	// unproved is how many of the packets nothing accounts for.
+	unproved float64
+}
+
+// Examine names the vector of a burst that is above its floor, and weighs it.
+func (Detector) Examine(c *detect.Case) {
+	b := c.Burst
+	v := &vectors[b.Signal]
+	if v.weigh == nil || b.Last == b.Onset { // with timestamps that stand still there is no rate
+		return
+	}
+	e := exam{Case: c, signal: b.Signal, floor: v.floor, packets: float64(b.Packets), unproved: float64(b.Packets)}
+	if c.Age() < patience && c.Moment == meter.Meanwhile || !e.passes(v.floor) {
+		return
+	}
+	e.context = b.Context()
+	e.unproved -= e.provedPackets(v.perProof)
+	if !e.passes(v.floor) || e.unproved < e.packets/4 || e.scanning() {
+		return
+	}
+
+	v.weigh(&e)
+	if c.Kind == incident.Flood && !c.SourcesProven && !c.Surge() && !e.amplified() {
+		if share := e.attackShare(); share < minorShare {
+			e.add(-3, "they are only %s of the packets to this target", incident.Percent(share))
+		}
+	}
+}
+
+func (e *exam) add(weight float64, format string, args ...any) {
+	e.Add("shape", weight, format, args...)
+}
+
+func (e *exam) flood(vector string, companions ...flow.Signal) {
+	e.Kind = incident.Flood
+	e.Vectors = append(e.Vectors, vector)
+	e.Companions |= flow.SetOf(companions...)
+}
+
+// passes tests the unproved packets against a floor, as it applies to this target.
+func (e *exam) passes(f floor) bool {
+	if p := e.Suspect.Prefix; !p.IsSingleIP() {
+		f = floor{max(f.burst, 600), max(f.rate, prefixRate)}
+		if _, source := e.Suspect.Usual(e.signal); source == meter.NoBaseline && (p.Bits() < 24 || p.Addr().Is6() && p.Bits() < 64) {
+			f.rate = widePrefixRate
+		}
+	}
+	if e.Suspect.Claimed() != 0 {
+		f = floor{f.burst / leniency, f.rate / leniency}
+	}
+	return f.passedBy(e.unproved, e.Burst.Span())
+}
+
+// provedPackets is how many of the burst's packets its proved flows account for. Flows up to the
+// usual number get less allowance, or a busy server's own clients would hide a flood.
+func (e *exam) provedPackets(perProof float64) float64 {
+	proved := float64(e.context.Signals[e.signal].Proved)
+	usual := min(proved, e.usualPackets(e.signal))
+	return usual*min(perProof, 2) + (proved-usual)*perProof
+}
+
+// usualPackets is how many packets of a signal the window would hold by the target's own baseline.
+func (e *exam) usualPackets(s flow.Signal) float64 {
+	level, source := e.Suspect.Usual(s)
+	if source < meter.Young {
+		return 0
+	}
+	return level.Rate() * meter.Seconds(e.Now-e.Burst.Start)
+}
+
+// others counts the window's packets with the given signals, less any that are an attack.
+func (e *exam) others(signals ...flow.Signal) float64 {
+	return e.context.Packets(flow.SetOf(signals...) &^ e.Suspect.Claimed() &^ flow.SetOf(e.signal))
+}
+
+// attackShare is the share of the target's packets that are this burst or a known attack. Other
+// signals that are just as doubtful are left out of the total, as they may be further vectors.
+func (e *exam) attackShare() float64 {
+	attack := e.context.Packets(e.Suspect.Claimed() | e.Companions | flow.SetOf(e.signal))
+	ordinary := e.others(flow.ProvenTCP, flow.ProvenUDP, flow.ProvenOther, flow.Stream, flow.StrayACK, flow.StrayData)
+	return attack / max(attack+ordinary, 1)
+}
+
+// scanning reports whether the burst is more like a sweep or a port scan than a flood.
+func (e *exam) scanning() bool {
+	const fewSources, packetsPerAddress = 16, 6
+	if e.Suspect.Claimed().Has(e.signal) {
+		return false
+	}
+	if !e.Suspect.Prefix.IsSingleIP() && e.Burst.Sources() <= fewSources && e.packets < packetsPerAddress*e.Burst.Destinations() {
+		return true
+	}
+	if scanFloor.passedBy(e.unproved, e.Burst.Span()) || e.signal == flow.Reflected {
+		return false
+	}
+	probes := e.Probes()
+	return probes.Spread(detect.DstPort).Distinct > len(probes)/4 && probes.Spread(detect.Src).TopShare > 0.8
+}
+
+// from says how many hosts sent the burst, to begin a sentence.
+func (e *exam) from() string {
+	if n := e.Burst.Sources(); n > 1 {
+		return incident.About(n) + " hosts"
+	}
+	return "one host"
+}
+
+// volume says how much was sent: "5,120 SYNs in 230 ms".
+func (e *exam) volume() string {
+	return incident.Count(e.packets) + " " + e.signal.String() + " in " + incident.Duration(e.Burst.Span())
+}

@@ -1,0 +1,103 @@
+package shape
+
+import (
+	"github.com/weir/weir/internal/detect"
+	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/incident"
+	"github.com/weir/weir/internal/meter"
+	"github.com/weir/weir/internal/traffic"
+)
+
+// minReflectors is the number of sources from which unrequested replies count as reflection.
+const minReflectors = 10
+
+// seesWholeConnections reports whether handshakes are known to be visible here. Under sampling
+// they are not, and then every packet of a healthy connection looks unfinished or stray.
+func (e *exam) seesWholeConnections() bool {
+	const completing = 0.3
+	usually, now := e.usualPackets(flow.Handshake), e.others(flow.Handshake)
+	return usually > 0 && usually >= completing*(e.usualPackets(flow.SYN)+e.usualPackets(flow.BareSYN)) ||
+		now >= 5 && now >= completing*e.others(flow.SYN, flow.BareSYN)
+}
+
+// openingsRemain allows for a sampled view, in which each real connection leaves stray data
+// packets beside its opening, and reports whether too many openings are still unaccounted for.
+func (e *exam) openingsRemain() bool {
+	if !e.seesWholeConnections() {
+		e.unproved -= 3 * e.others(flow.StrayData)
+	}
+	return e.passes(e.floor)
+}
+
+func (e *exam) unfinishedShare() string {
+	return incident.Percent(max(1-float64(e.context.Signals[e.signal].Proved)/e.packets, 0))
+}
+
+func (e *exam) syn() {
+	if !e.openingsRemain() {
+		return
+	}
+	e.flood("syn-flood")
+	e.add(7, "%s sent %s, and %s of them completed no handshake", e.from(), e.volume(), e.unfinishedShare())
+	if e.signal == flow.BareSYN {
+		e.add(2, "the SYNs have no TCP options or carry data, unlike an operating system's")
+	}
+}
+
+func (e *exam) synACK() {
+	if !e.openingsRemain() {
+		return
+	}
+	if e.Burst.Sources() >= minReflectors {
+		e.flood("synack-reflection", flow.StrayRST, flow.ICMPError)
+	} else {
+		e.flood("synack-flood")
+	}
+	e.add(8, "%s sent %s that answer no SYN, and %s of them led to nothing", e.from(), e.volume(), e.unfinishedShare())
+}
+
+func (e *exam) oddFlags() {
+	e.flood("tcp-flag-flood")
+	e.add(9, "%s sent %s", e.from(), e.volume())
+}
+
+var strayVectors = map[flow.Signal]string{
+	flow.StrayACK: "ack-flood", flow.StrayData: "ack-flood", flow.StrayFIN: "fin-flood", flow.StrayRST: "rst-flood",
+}
+
+// stray weighs segments of no known connection. A sampled view, or the first moments of a capture,
+// are full of them, but then they come in the mixture that real connections make.
+func (e *exam) stray() {
+	e.flood(strayVectors[e.signal])
+	e.add(4, "%s sent %s that belong to no connection", e.from(), e.volume())
+
+	whole := e.seesWholeConnections()
+	company := e.others(flow.StrayACK, flow.StrayData, flow.StrayFIN, flow.StrayRST)
+	if !whole {
+		company += e.others(flow.SYN, flow.BareSYN, flow.SYNACK) + float64(e.context.Signals[e.signal].Proved)
+	}
+	switch share := company / e.packets; {
+	case whole && e.Surge():
+		e.add(2, "real connections to this target are seen whole, from the handshake on")
+	case share < 0.01:
+		e.add(2, "the other segments that real connections send are missing")
+	case share >= 0.05:
+		e.add(-3, "they come with the other segments that real connections send, as in sampled traffic")
+	}
+
+	probes := e.Probes()
+	withOptions := probes.Share(func(p *meter.Probe) bool { return p.Has(traffic.MarkTCPOptions) })
+	lengths := probes.Spread(detect.Length)
+	switch {
+	case e.signal == flow.StrayData && probes.MeanPayload() > 1000 && probes.Share(fromServer) > 0.8 && !whole:
+		e.add(-3, "they are full segments from server ports, as in downloads")
+	case lengths.TopShare >= 0.95:
+		e.add(1, "%s are %d bytes long", incident.Percent(lengths.TopShare), lengths.Top)
+	case withOptions < 0.05:
+		e.add(1, "almost none has the TCP options that most real connections use")
+	case withOptions < 0.95 && !whole:
+		e.add(-2, "their headers vary as those of different operating systems do")
+	}
+}
+
+func fromServer(p *meter.Probe) bool { return p.SrcPort < 1024 && p.DstPort >= 1024 }

@@ -1,0 +1,33 @@
+package engine
+
+import (
+	"context"
+	"io"
+
+	"github.com/weir/weir/internal/meter"
+	"github.com/weir/weir/internal/source/capture"
+	"github.com/weir/weir/internal/source/scenario"
+)
+
+// AnalyzeScenario analyses generated traffic as if it were a capture, and returns its truth too.
+func AnalyzeScenario(ctx context.Context, s *scenario.Scenario, cfg meter.Config) (*Result, scenario.Truth, error) {
+	pr, pw := io.Pipe()
+	defer pr.Close() // stops the generator if the analysis ends early
+	written := make(chan scenario.Truth, 1)
+	go func() {
+		truth, err := s.WritePcap(pw, scenario.All)
+		written <- truth
+		pw.CloseWithError(err)
+	}()
+
+	reader, err := capture.Open([]string{"-"}, pr)
+	if err != nil {
+		return nil, scenario.Truth{}, err
+	}
+	defer reader.Close()
+	result, err := Analyze(ctx, reader, cfg)
+	if err != nil {
+		return nil, scenario.Truth{}, err
+	}
+	return result, <-written, nil
+}

@@ -1,0 +1,112 @@
+// Package incident describes what weir found: one incident for each attack, with its evidence
+// and the rules that would stop it. The JSON form is part of weir's public interface.
+package incident
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Kind is the broad nature of an incident.
+type Kind string
+
+// The kinds.
+const (
+	Flood      Kind = "flood"
+	Exhaustion Kind = "exhaustion" // slow or connection-holding attacks
+	Anomaly    Kind = "anomaly"    // unusual, but with no sign of an attack
+)
+
+// Severity says whether an incident calls for action.
+type Severity string
+
+// An attack alerts and may be mitigated. A notice is only shown.
+const (
+	Attack Severity = "attack"
+	Notice Severity = "notice"
+)
+
+// Direction says which end of an attack is in the own networks.
+type Direction string
+
+// The directions. Without own networks, everything is inbound.
+const (
+	Inbound  Direction = "inbound"
+	Outbound Direction = "outbound"
+)
+
+// The patterns that an attack can follow, whatever its vectors.
+const (
+	CarpetBombing = "carpet-bombing"
+	Pulsing       = "pulsing"
+	Ramping       = "ramping"
+)
+
+// Evidence is one observation, and how far it moves the log-odds of an attack.
+type Evidence struct {
+	Detector string  `json:"detector"`
+	Weight   float64 `json:"weight"`
+	Text     string  `json:"text"`
+}
+
+// Source is an address or prefix that sent a share of the attack's packets.
+type Source struct {
+	Prefix netip.Prefix `json:"prefix"`
+	Share  float64      `json:"share"`
+}
+
+// Timeline is the attack's packet rate in equal steps from Start.
+type Timeline struct {
+	Start       time.Time `json:"start"`
+	StepSeconds float64   `json:"step_seconds"`
+	PPS         []float64 `json:"pps"`
+}
+
+// Rule is a proposed filter in each of its forms.
+type Rule struct {
+	ID          string `json:"id"`
+	Action      string `json:"action"`
+	LimitPPS    uint64 `json:"limit_pps,omitempty"`
+	Description string `json:"description"`
+	Tcpdump     string `json:"tcpdump"`
+	Nftables    string `json:"nftables"`
+	// FlowSpec is empty when FlowSpec cannot express the rule, and Note then says why.
+	FlowSpec    string  `json:"flowspec"`
+	AttackShare float64 `json:"attack_share"`
+	// Collateral is the share of peacetime traffic that the rule matches, or nil if there was
+	// none to judge by. If no sample matched, it is an upper bound.
+	Collateral        *float64 `json:"collateral"`
+	CollateralIsBound bool     `json:"collateral_is_bound,omitempty"`
+	Note              string   `json:"note,omitempty"`
+}
+
+// Incident is one attack, across its vectors, pulses and the hosts of a prefix. Source and
+// Ports are empty when none stands out.
+type Incident struct {
+	ID        string       `json:"id"`
+	Kind      Kind         `json:"kind"`
+	Severity  Severity     `json:"severity"`
+	Direction Direction    `json:"direction"`
+	Target    netip.Prefix `json:"target"`
+	Source    netip.Prefix `json:"source"`
+	Vectors   []string     `json:"vectors"`
+	Patterns  []string     `json:"patterns"`
+	Protocol  string       `json:"protocol"`
+	Ports     []uint16     `json:"ports"`
+
+	Start    time.Time `json:"start"`
+	Detected time.Time `json:"detected"`
+	End      time.Time `json:"end"`
+
+	Packets  uint64   `json:"packets"`
+	Bytes    uint64   `json:"bytes"`
+	PeakPPS  uint64   `json:"peak_pps"`
+	PeakBPS  uint64   `json:"peak_bps"`
+	Timeline Timeline `json:"timeline"`
+
+	// Sources estimates the most source addresses seen in one window of the attack.
+	Sources    uint64     `json:"sources"`
+	TopSources []Source   `json:"top_sources"`
+	Evidence   []Evidence `json:"evidence"`
+	Rules      []Rule     `json:"rules"`
+}

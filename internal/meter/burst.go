@@ -1,0 +1,178 @@
+package meter
+
+import (
+	"time"
+
+	"github.com/axiomhq/hyperloglog"
+
+	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/traffic"
+)
+
+const (
+	// The first few bursts keep more probes, for better rules in the usual case of few attacks.
+	deepBursts, deepProbes = 16, 2048
+	maxBursts, fewProbes   = 384, 192
+
+	// A window ends when it is old enough and has seen enough packets, or at longestWindow.
+	shortestWindow = int64(time.Second)
+	windowPackets  = 3000
+	longestWindow  = int64(20 * time.Second)
+	// Requests have longer windows: it takes a while to see a client repeat itself.
+	requestWindow = int64(10 * time.Second)
+
+	// lookEvery is how many packets bring a look forward from the next tick.
+	lookEvery = 256
+	// A sudden rise to onsetRate starts a new window, so that the calm before does not dilute it.
+	onsetRate   = 2000
+	onsetFactor = 2
+	onsetMinAge = int64(300 * time.Millisecond)
+
+	sketchPrecision = 10 // 1 KiB, and counts within about 3%
+)
+
+// Probe is a sample of a suspect's traffic.
+type Probe struct {
+	traffic.Sample
+	Key     flow.Key
+	Verdict flow.Verdict
+	start   [64]byte
+}
+
+// Payload returns as much of the payload as the probe kept.
+func (p *Probe) Payload() []byte { return p.start[:min(int(p.Captured), len(p.start))] }
+
+// Burst is the packets of one signal at one suspect, over a window of time.
+type Burst struct {
+	Signal flow.Signal
+	// Onset is when the packets began to come this fast, and Earlier how many came between then
+	// and Start. For a window that only carries on from the last, Onset is Start.
+	Onset, Start, Last int64
+	Earlier            uint64
+	Packets, Bytes     uint64
+	// Probes is a uniform sample of the window, oldest first.
+	Probes []Probe
+	// Change is set once change detection has raised the signal.
+	Change *Change
+	// Audit is set when the burst was picked at random, with no suspicion.
+	Audit bool
+
+	// Examined and Confirmed are the observer's notes on the window: how many packets it held at
+	// the last close look, and whether an attack was found in it.
+	Examined  uint64
+	Confirmed bool
+
+	suspect                      *Suspect
+	before                       Counts
+	stride, nextProbe            uint64
+	lookedAt                     int64 // at the last multiple of lookEvery
+	sources, flows, destinations distinct
+}
+
+// distinct estimates the number of different values, remembering the answer: it is slow to get.
+type distinct struct {
+	sketch    *hyperloglog.Sketch
+	estimate  float64
+	atPackets uint64
+}
+
+func (d *distinct) count(packets uint64) float64 {
+	if d.atPackets != packets {
+		d.estimate, d.atPackets = float64(min(max(d.sketch.Estimate(), 1), packets)), packets
+	}
+	return d.estimate
+}
+
+func newBurst(probes int) *Burst {
+	b := &Burst{Probes: make([]Probe, 0, probes)}
+	for _, d := range b.sketches() {
+		d.sketch, _ = hyperloglog.NewSketch(sketchPrecision, false) // fails only on a bad precision
+	}
+	return b
+}
+
+func (b *Burst) sketches() [3]*distinct { return [3]*distinct{&b.sources, &b.flows, &b.destinations} }
+
+// Sources estimates the number of source addresses in the window.
+func (b *Burst) Sources() float64 { return b.sources.count(b.Packets) }
+
+// Flows estimates the number of five-tuples in the window.
+func (b *Burst) Flows() float64 { return b.flows.count(b.Packets) }
+
+// Destinations estimates the number of addresses that the window's packets went to.
+func (b *Burst) Destinations() float64 {
+	if b.suspect.Prefix.IsSingleIP() {
+		return 1
+	}
+	return b.destinations.count(b.Packets)
+}
+
+// Span is the time from the window's start to its last packet, in seconds.
+func (b *Burst) Span() float64 { return Seconds(b.Last - b.Start) }
+
+// Context returns everything that the suspect received during the window.
+func (b *Burst) Context() Counts {
+	c := b.suspect.Totals()
+	c.add(&b.before, -1)
+	return c
+}
+
+func (b *Burst) restart(now int64) {
+	b.Onset, b.Start, b.lookedAt = now, now, now
+	b.Earlier, b.Packets, b.Bytes, b.Examined = 0, 0, 0, 0
+	b.stride, b.nextProbe = 1, 1
+	b.Confirmed = false
+	b.Probes = b.Probes[:0]
+	b.before = b.suspect.Totals()
+	for _, d := range b.sketches() {
+		d.sketch.Reset()
+		d.atPackets = 0
+	}
+}
+
+func (m *Meter) addToBurst(b *Burst, p *packet) {
+	b.Packets++
+	b.Bytes += uint64(p.WireLen)
+	b.Last = m.now
+	b.sources.sketch.InsertHash(m.flows.Addr(p.Src, 0))
+	b.flows.sketch.InsertHash(p.key.Flow())
+	if b.suspect.wide {
+		b.destinations.sketch.InsertHash(m.flows.Addr(p.Dst, 0))
+	}
+
+	// One packet at a random place in each stride follows the rate closely, and cannot fall in
+	// step with a sender that takes turns.
+	if b.Packets == b.nextProbe {
+		b.Probes = b.Probes[:len(b.Probes)+1]
+		probe := &b.Probes[len(b.Probes)-1]
+		payload := m.batch.Payload(p.Record)
+		p.sample(&probe.Sample, payload, 1)
+		probe.Key, probe.Verdict = p.key, p.verdict
+		copy(probe.start[:], payload)
+		if len(b.Probes) == cap(b.Probes) {
+			for i := range len(b.Probes) / 2 {
+				b.Probes[i] = b.Probes[2*i+int(m.random.Uint64()&1)]
+			}
+			b.Probes, b.stride = b.Probes[:len(b.Probes)/2], 2*b.stride
+		}
+		b.nextProbe = uint64(len(b.Probes))*b.stride + m.random.Uint64()&(b.stride-1) + 1
+	}
+}
+
+// surged reports whether the latest lookEvery packets came much faster than those before.
+func (b *Burst) surged(now int64) bool {
+	// Slow attacks come in clumps, and are judged by adding the clumps up.
+	if now-b.Start < onsetMinAge || b.Signal == flow.Trickle || b.Signal == flow.ClosedWindow {
+		return false
+	}
+	recent := lookEvery / max(Seconds(now-b.lookedAt), 1e-6)
+	return recent >= onsetRate && recent >= onsetFactor*float64(b.Packets)/Seconds(now-b.Start)
+}
+
+func (b *Burst) due(now int64) bool {
+	age, shortest := now-b.Start, shortestWindow
+	if b.Signal == flow.HTTPRequest {
+		shortest = requestWindow
+	}
+	return age >= longestWindow || age >= shortest && b.Packets >= windowPackets
+}

@@ -1,0 +1,148 @@
+package meter
+
+import (
+	"time"
+
+	"github.com/weir/weir/internal/flow"
+)
+
+// TickLength is the longest that a suspect goes without a look.
+const TickLength = int64(100 * time.Millisecond)
+
+// auditFloor is the packet rate below which a target is not worth a random audit.
+const auditFloor = 1000
+
+// Moment says why a burst is being shown.
+type Moment uint8
+
+// The moments.
+const (
+	Meanwhile Moment = iota
+	WindowEnd        // the window's counts and probes are about to be cleared
+	InputEnd         // no more packets will come
+)
+
+// Observer is stage 2. Its methods are called from Observe and Finish.
+type Observer interface {
+	// Look examines a burst.
+	Look(s *Suspect, b *Burst, moment Moment)
+	// Tick follows the looks of each tick in which there are suspects.
+	Tick()
+}
+
+// attend gives a packet to the suspect that asked for it.
+func (m *Meter) attend(t *target, p *packet) {
+	s := m.suspects[t.suspect-1]
+	if len(s.Run) < RunLength {
+		s.Run = append(s.Run, Observation{*p.Record, p.verdict})
+	} else {
+		t.attention = s.open
+	}
+	b := s.Bursts[p.verdict.Signal]
+	if b == nil {
+		return
+	}
+	m.addToBurst(b, p)
+	if b.Packets%lookEvery != 0 {
+		return
+	}
+	if b.surged(m.now) {
+		m.look(b, WindowEnd)
+		m.startWindow(b, true)
+		return
+	}
+	b.lookedAt = m.now
+	m.look(b, Meanwhile)
+}
+
+func (m *Meter) look(b *Burst, moment Moment) {
+	m.looking = true
+	m.observer.Look(b.suspect, b, moment)
+	m.looking = false
+}
+
+func (m *Meter) startWindow(b *Burst, sudden bool) {
+	t := b.suspect.target()
+	b.restart(m.now)
+	if sudden && b.Signal.Doubtful() {
+		b.Onset, b.Earlier = m.trail.onset(t.key, b.Signal, m.now)
+	}
+	// A run that is still filling up is as fresh as a new one.
+	if len(b.suspect.Run) == RunLength && !m.looking {
+		b.suspect.Run = b.suspect.Run[:0]
+	}
+	t.attention = flow.All
+}
+
+// tickUntil runs the ticks that fall due up to the given time.
+func (m *Meter) tickUntil(now int64) {
+	for m.nextTick <= now {
+		m.now = m.nextTick
+		if secondOf(m.now) != m.targets.second {
+			m.endSecond()
+		}
+		m.nextTick += TickLength
+		if len(m.suspects) > 0 {
+			m.lookAtAll(Meanwhile)
+		} else if len(m.active) == 0 {
+			m.nextTick = max(m.nextTick, now-now%TickLength)
+		}
+	}
+	m.now = now
+}
+
+func (m *Meter) lookAtAll(moment Moment) {
+	for _, s := range m.suspects {
+		for signal := range s.open.Each {
+			b := s.Bursts[signal]
+			expired := m.now >= s.keepTil[signal] && !s.held.Has(signal)
+			if moment == InputEnd || !expired && !b.due(m.now) {
+				m.look(b, moment)
+				continue
+			}
+			m.look(b, WindowEnd)
+			if expired && !s.held.Has(signal) {
+				m.closeBurst(b)
+			} else {
+				m.startWindow(b, false)
+			}
+		}
+	}
+	m.looking = true
+	m.observer.Tick()
+	m.looking = false
+	m.dismissIdle()
+}
+
+func (m *Meter) endSecond() {
+	var audited targetID
+	var signal flow.Signal
+	var eligible uint64
+	for _, id := range m.active {
+		t := m.targets.at(id)
+		if !t.active {
+			continue // evicted and admitted again, so listed twice
+		}
+		m.closeSecond(id, m.targets.second)
+		if t.suspect != 0 {
+			m.suspects[t.suspect-1].base.add(&t.counts, 1)
+		} else if t.lastRate >= auditFloor && t.key.length == 128 && !t.key.remote {
+			if eligible++; m.random.Uint64()%eligible == 0 {
+				audited, signal = id, t.counts.busiest()
+			}
+		}
+		t.counts, t.active = Counts{}, false
+	}
+	m.active = m.active[:0]
+	m.targets.second = secondOf(m.now)
+
+	// An attacker can keep under every suspicion, so one busy host a second is examined anyway.
+	if audited != 0 && len(m.suspects) < MaxSuspects/2 {
+		if b := m.watch(audited, signal, false); b != nil {
+			b.Audit = true
+			b.suspect.keepTil[b.Signal] = m.now + 2*TickLength
+		}
+	}
+}
+
+func secondOf(reading int64) uint32 { return uint32(reading / int64(time.Second)) }

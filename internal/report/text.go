@@ -1,0 +1,214 @@
+package report
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/weir/weir/internal/engine"
+	"github.com/weir/weir/internal/incident"
+)
+
+// The text report is for a glance. The JSON report has everything.
+const (
+	maxAttacks = 50
+	maxNotices = 10
+)
+
+const timeLayout = "2006-01-02 15:04:05.000 UTC"
+
+type page struct {
+	*bufio.Writer
+	colour bool
+}
+
+// Text writes the result for a person, in ANSI colours if asked.
+func Text(w io.Writer, r *engine.Result, colour bool) error {
+	p := page{bufio.NewWriter(w), colour}
+	p.summary(r)
+	attacks := r.Attacks()
+	p.list(r.Incidents[:attacks], maxAttacks, "attack")
+	p.list(r.Incidents[attacks:], maxNotices, "notice")
+	return p.Flush()
+}
+
+// ANSI styles.
+const (
+	bold   = "1"
+	faint  = "2"
+	red    = "1;31"
+	green  = "1;32"
+	yellow = "1;33"
+)
+
+func (p page) styled(style, text string) string {
+	if !p.colour {
+		return text
+	}
+	return "\x1b[" + style + "m" + text + "\x1b[0m"
+}
+
+// field writes a labelled line. An empty label continues the field above.
+func (p page) field(label, format string, args ...any) {
+	fmt.Fprintf(p, "  %s %s\n", p.styled(faint, fmt.Sprintf("%-9s", label)), fmt.Sprintf(format, args...))
+}
+
+func (p page) summary(r *engine.Result) {
+	attacks := r.Attacks()
+	verdict := p.styled(green, "No attacks found")
+	if attacks > 0 {
+		verdict = p.styled(red, english.Plural(attacks, "attack", ""))
+	}
+	if notices := len(r.Incidents) - attacks; notices > 0 {
+		verdict += " and " + english.Plural(notices, "notice", "")
+	}
+	fmt.Fprintf(p, "%s in %s %s (%s)", verdict, count(r.Packets), english.PluralWord(int(min(r.Packets, 2)), "packet", ""), humanize.Bytes(r.Bytes))
+	if !r.Start.IsZero() {
+		fmt.Fprintf(p, " over %s from %s", between(r.Start, r.End), r.Start.Format(timeLayout))
+	}
+	fmt.Fprintln(p)
+	p.reasons("Skipped", r.Skipped)
+	p.reasons("Malformed", r.Malformed)
+}
+
+func (p page) reasons(title string, counts map[string]uint64) {
+	var parts []string
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, count(counts[reason])+" "+reason)
+	}
+	if len(parts) > 0 {
+		fmt.Fprintln(p, p.styled(faint, title+": "+strings.Join(parts, ", ")))
+	}
+}
+
+func (p page) list(incidents []incident.Incident, most int, noun string) {
+	for i := range incidents[:min(len(incidents), most)] {
+		p.incident(&incidents[i])
+	}
+	if more := len(incidents) - most; more > 0 {
+		fmt.Fprintf(p, "\n... and %s, which --format json lists.\n", english.Plural(more, "more "+noun, ""))
+	}
+}
+
+func (p page) incident(inc *incident.Incident) {
+	badge := p.styled(red, "ATTACK")
+	if inc.Severity == incident.Notice {
+		badge = p.styled(yellow, "NOTICE")
+	}
+	fmt.Fprintf(p, "\n%s %s\n", badge, p.styled(bold, headline(inc)))
+
+	detected := "at its end"
+	if !inc.Detected.After(inc.End) {
+		detected = "after " + between(inc.Start, inc.Detected)
+	}
+	p.field("When", "%s for %s, detected %s", inc.Start.Format(timeLayout), between(inc.Start, inc.End), detected)
+	p.field("Size", "peak %s packets/s and %s; %s packets in all", count(inc.PeakPPS), incident.Bits(float64(inc.PeakBPS)), count(inc.Packets))
+	p.field("Timeline", "%s %s", sparkline(inc.Timeline.PPS), p.styled(faint, "("+incident.Duration(inc.Timeline.StepSeconds)+" a step)"))
+	p.field("Sources", "%s", sources(inc))
+	for i, e := range inc.Evidence {
+		p.field(firstOnly(i, "Why"), "%s %s", p.styled(faint, fmt.Sprintf("%+4.1f %-6s", e.Weight, e.Detector)), e.Text)
+	}
+	for i := range inc.Rules {
+		label := "Rule"
+		if len(inc.Rules) > 1 {
+			label = fmt.Sprint("Rule ", i+1)
+		}
+		p.rule(label, &inc.Rules[i])
+	}
+}
+
+func headline(inc *incident.Incident) string {
+	line := strings.Join(inc.Vectors, " + ") + " on " + address(inc.Target)
+	details := []string{inc.Protocol}
+	if len(inc.Ports) > 0 {
+		ports := strings.Trim(strings.ReplaceAll(fmt.Sprint(inc.Ports), " ", ", "), "[]")
+		details[0] += " " + english.PluralWord(len(inc.Ports), "port", "") + " " + ports
+	}
+	details = append(details, inc.Patterns...)
+	if inc.Direction == incident.Outbound {
+		details = append(details, "sent by your own hosts")
+	}
+	return line + " (" + strings.Join(details, "; ") + ")"
+}
+
+func sources(inc *incident.Incident) string {
+	if inc.Source.IsSingleIP() {
+		return address(inc.Source) + " sent " + incident.Percent(inc.TopSources[0].Share)
+	}
+	line := incident.About(float64(inc.Sources)) + " at a time"
+	if inc.Source.IsValid() {
+		line += ", mostly " + address(inc.Source)
+	}
+	if len(inc.TopSources) == 0 {
+		return line + "; none stands out"
+	}
+	var top []string
+	for _, s := range inc.TopSources {
+		top = append(top, address(s.Prefix)+" "+incident.Percent(s.Share))
+	}
+	return line + "; top: " + strings.Join(top, ", ")
+}
+
+func (p page) rule(label string, r *incident.Rule) {
+	fmt.Fprintln(p)
+	p.field(label, "%s", p.styled(bold, r.Description))
+	collateral := "collateral unknown: there is no peacetime traffic to judge by"
+	switch {
+	case r.CollateralIsBound:
+		collateral = "no legitimate sample, so probably under " + incident.Percent(*r.Collateral) + " of legitimate traffic"
+	case r.Collateral != nil:
+		collateral = incident.Percent(*r.Collateral) + " of legitimate traffic"
+	}
+	p.field("", "matches %s of the attack; %s", incident.Percent(r.AttackShare), collateral)
+	if r.Note != "" {
+		p.field("", "%s", r.Note)
+	}
+	p.field("tcpdump", "%s", r.Tcpdump)
+	p.field("nftables", "%s", r.Nftables)
+	i := 0
+	for line := range strings.Lines(r.FlowSpec) {
+		p.field(firstOnly(i, "FlowSpec"), "%s", strings.TrimSpace(line))
+		i++
+	}
+}
+
+// sparkline draws rates as bars from zero to their peak, with a blank for silence.
+func sparkline(rates []float64) string {
+	bars := []rune("▁▂▃▄▅▆▇█")
+	peak := slices.Max(rates)
+	var line strings.Builder
+	for _, rate := range rates {
+		if rate == 0 {
+			line.WriteByte(' ')
+		} else {
+			line.WriteRune(bars[min(int(rate/peak*float64(len(bars))), len(bars)-1)])
+		}
+	}
+	return line.String()
+}
+
+func firstOnly(i int, label string) string {
+	if i > 0 {
+		return ""
+	}
+	return label
+}
+
+func address(p netip.Prefix) string {
+	if p.IsSingleIP() {
+		return p.Addr().String()
+	}
+	return p.String()
+}
+
+func count(n uint64) string { return incident.Count(float64(n)) }
+
+func between(from, to time.Time) string { return incident.Duration(to.Sub(from).Abs().Seconds()) }
