@@ -23,6 +23,7 @@ type endpoint struct {
 	host
 	port, id uint16
 	label    uint32
+	busy     time.Duration // until when its acknowledgements are already planned
 }
 
 // conversation is two endpoints and the time that their exchange has reached.
@@ -38,7 +39,7 @@ func (s *session) converse(proto uint8, from, to host, port uint16) conversation
 	c := conversation{s: s, proto: proto, clock: s.now}
 	for i, h := range [2]host{from, to} {
 		r := s.Uint64()
-		c.ends[i] = endpoint{host: h, port: port, id: uint16(r), label: uint32(r >> 16)}
+		c.ends[i] = endpoint{host: h, port: port, id: uint16(r), label: uint32(r >> 16), busy: s.now}
 		if h.os == windows {
 			c.ends[i].label = 0
 		}
@@ -58,7 +59,7 @@ func (c *conversation) next(from side, body payload) packet {
 	if from != c.last {
 		c.clock += e.delay + c.s.during(0, e.delay/16)
 	}
-	c.last = from
+	c.clock, c.last = max(c.clock, e.busy), from
 	e.id++
 	return packet{
 		at: c.clock, src: e.addr, dst: peer.addr, srcPort: e.port, dstPort: peer.port, body: body,

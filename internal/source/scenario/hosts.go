@@ -142,7 +142,7 @@ func (w *world) remote(identity uint64, stacks []*stack) host {
 // outsideAddr lies in 100.64.0.0/10, 240.0.0.0/4 (short of 255.0.0.0/8) or 3fff::/20.
 func (w *world) outsideAddr(network, member uint64) traffic.Addr {
 	if w.ipv6 {
-		return traffic.Addr{Hi: 0x3fff<<48 | network>>44<<24 | member>>40, Lo: member}
+		return traffic.Addr{Hi: 0x3fff<<48 | network>>44<<24 | member>>40, Lo: hash(member, 2)}
 	}
 	low := uint32(member>>8%16<<8 | (1 + member%254))
 	if network%4 == 0 {

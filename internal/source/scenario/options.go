@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// AlreadyRunning, or any negative Start, means that the capture begins in mid-attack.
+	// AlreadyRunning as Start, like any negative value, means that the capture begins in mid-attack.
 	AlreadyRunning time.Duration = -1
-	// NoBackground, or any negative Background, leaves out the benign traffic.
+	// NoBackground as Background, like any negative value, leaves out the benign traffic.
 	NoBackground = -1
 )
 

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"iter"
 	"slices"
 
 	"github.com/gopacket/gopacket"
@@ -46,22 +45,22 @@ func (p *Part) UnmarshalText(name []byte) error {
 // longestFrame is libpcap's largest snap length.
 const longestFrame = 262144
 
-// writePcap writes the frames that the witness admits.
-func writePcap(w io.Writer, frames iter.Seq[Frame], seen *witness) (Truth, error) {
+// writePcap writes the frames that play yields.
+func writePcap(w io.Writer, view View, play func(yield func(Frame) bool) (Truth, error)) (Truth, error) {
 	buffered := bufio.NewWriterSize(w, 1<<18)
 	file := pcapgo.NewWriter(buffered)
-	err := file.WriteFileHeader(uint32(cmp.Or(seen.truth.View.SnapLen, longestFrame)), layers.LinkTypeEthernet)
-	for f := range frames {
-		if err != nil {
-			break
-		}
-		if seen.admit(f) {
-			err = file.WritePacket(gopacket.CaptureInfo{Timestamp: utc(f.Time), CaptureLength: len(f.Data), Length: f.WireLen}, f.Data)
-		}
+	writeErr := file.WriteFileHeader(uint32(cmp.Or(view.SnapLen, longestFrame)), layers.LinkTypeEthernet)
+	truth, err := play(func(f Frame) bool {
+		info := gopacket.CaptureInfo{Timestamp: utc(f.Time), CaptureLength: len(f.Data), Length: f.WireLen}
+		writeErr = cmp.Or(writeErr, file.WritePacket(info, f.Data))
+		return writeErr == nil
+	})
+	if err != nil {
+		return Truth{}, err
 	}
 	// A buffered writer repeats its first error, which pcapgo does not always wrap.
-	if err = cmp.Or(buffered.Flush(), err); err != nil {
+	if err = cmp.Or(buffered.Flush(), writeErr); err != nil {
 		return Truth{}, fmt.Errorf("write capture: %w", err)
 	}
-	return seen.testify(), nil
+	return truth, nil
 }

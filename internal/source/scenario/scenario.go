@@ -77,17 +77,12 @@ func (s *Scenario) Frames(yield func(Frame) bool) {
 
 // Play yields the frames of a part, as Frames does, and returns the truth about those it reached.
 func (s *Scenario) Play(only Part, yield func(Frame) bool) Truth {
-	seen := s.witness(only)
+	seen := newWitness(Truth{Name: s.recipe.Name, Seed: s.options.Seed, Networks: s.Networks(), View: s.options.view(), Part: only}, s.label)
 	s.Frames(func(f Frame) bool { return !seen.admit(f) || yield(f) })
 	return seen.testify()
 }
 
 // WritePcap writes the frames of a part as a pcap file.
 func (s *Scenario) WritePcap(w io.Writer, only Part) (Truth, error) {
-	return writePcap(w, s.Frames, s.witness(only))
-}
-
-func (s *Scenario) witness(only Part) *witness {
-	t := Truth{Name: s.recipe.Name, Seed: s.options.Seed, Networks: s.Networks(), View: s.options.view(), Part: only}
-	return newWitness(t, s.label)
+	return writePcap(w, s.options.view(), func(yield func(Frame) bool) (Truth, error) { return s.Play(only, yield), nil })
 }

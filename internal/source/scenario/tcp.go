@@ -149,6 +149,7 @@ func (c *connection) burst(from side, body payload, t train, ackEvery int) {
 	c.seq[from] = data.seq + uint32(t.count*body.size)
 	c.ends[from].id += uint16(t.count)
 	c.ends[to].id += uint16(acks.count)
+	c.ends[to].busy = ack.at + time.Duration(acks.count-1)*acks.period + backToBack
 	c.window[to] += c.window[to] / 16 * uint16(c.s.IntN(2)) % 512 // receive buffers grow with use
 	c.clock, c.last = data.at+time.Duration(t.count-1)*t.period+t.jitter, from
 }

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"fmt"
 	"net/netip"
 	"time"
 )
@@ -26,7 +27,18 @@ type Truth struct {
 	Bytes    int64          `json:"bytes"`   // their wire lengths
 	Start    time.Time      `json:"start,omitzero"`
 	End      time.Time      `json:"end,omitzero"`
-	Attacks  []Attack       `json:"attacks"` // those that the view shows, whatever the part
+	Attacks  []Attack       `json:"attacks"`            // those that the view shows, whatever the part
+	Warnings []string       `json:"warnings,omitempty"` // about an overlay's inputs
+}
+
+// String sums the truth up in a line, and one more for each attack.
+func (t Truth) String() string {
+	s := fmt.Sprintf("%s: %d packets over %v, own networks %v", t.Name, t.Packets, t.End.Sub(t.Start).Round(time.Millisecond), t.Networks)
+	for _, a := range t.Attacks {
+		s += fmt.Sprintf("\n%s on %v: %d packets from %s to %s, vectors %v",
+			a.Kind, a.Target, a.Packets, a.Start.Format(time.TimeOnly), a.End.Format(time.TimeOnly), a.Vectors)
+	}
+	return s
 }
 
 // Attack is what a detector should report as one incident.

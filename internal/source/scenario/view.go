@@ -1,6 +1,9 @@
 package scenario
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // View is how a sensor's sight of the traffic falls short. Its fields are those of Options.
 type View struct {
@@ -61,8 +64,5 @@ func (l *lens) sees(p *packet) bool {
 }
 
 func (v View) snap(frame []byte) []byte {
-	if v.SnapLen > 0 && len(frame) > v.SnapLen {
-		return frame[:v.SnapLen]
-	}
-	return frame
+	return frame[:min(len(frame), cmp.Or(v.SnapLen, longestFrame))]
 }
