@@ -5,9 +5,7 @@ const portDNS = 53
 var httpMethods = [...]string{"GET ", "POST ", "HEAD ", "PUT ", "OPTIONS ", "DELETE ", "PATCH ", "CONNECT ", "TRACE "}
 
 // mayBeHTTP looks for three capital letters at once, which rules out nearly every other payload.
-func mayBeHTTP(payload []byte) bool {
-	return len(payload) >= 4 && be32(payload, 0)&0xe0e0e000 == 0x40404000
-}
+func mayBeHTTP(first uint32) bool { return first&0xe0e0e000 == 0x40404000 }
 
 func isHTTPRequest(payload []byte) bool {
 	for _, method := range &httpMethods {

@@ -21,13 +21,14 @@ func (b *Batch) Decode(link Link, time int64, from, to int, wireLen uint32) Faul
 		}
 	}
 
-	r := b.addRecord(time, max(wireLen, uint32(to-from)))
-	fault := r.decode(data, from, at, kind)
+	wireLen = max(wireLen, uint32(to-from))
+	r := b.addRecord(time, wireLen)
+	fault := r.decode(data, at, from+int(wireLen), kind)
 	switch {
+	case fault == 0 && r.Proto != TCP && r.mayCarry():
+		return b.openTunnels()
 	case fault.Skips():
 		b.dropRecord()
-	case fault == 0 && r.mayCarry():
-		return b.openTunnels()
 	}
 	return fault
 }
@@ -43,8 +44,9 @@ func (b *Batch) DecodeFrame(link Link, time int64, frame []byte, wireLen uint32)
 func (b *Batch) Reset() { b.Records, b.Data = b.Records[:0], b.Data[:0] }
 
 func (b *Batch) addRecord(time int64, wireLen uint32) *Record {
+	n := len(b.Records)
 	b.Records = append(b.Records, Record{})
-	r := &b.Records[len(b.Records)-1]
+	r := &b.Records[n]
 	r.Time, r.WireLen = time, wireLen
 	return r
 }

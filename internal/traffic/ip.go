@@ -17,82 +17,70 @@ const (
 	extDestination uint8 = 60
 )
 
-// decode fills r, whose WireLen is set, from the frame that begins at from. The link header ends
-// at at and is followed by kind. The IP and transport headers share this one function because a
-// call per layer costs as much as reading the layer.
-func (r *Record) decode(data []byte, from, at int, kind etherType) (fault Fault) {
-	if kind != etherIPv4 && kind != etherIPv6 {
-		if at, kind, fault = r.Framing.unwrap(data, at, kind); fault != 0 {
-			return fault
-		}
-	}
-	packet := data[min(at, len(data)):]
-	onWire := int(min(int64(r.WireLen)-int64(at-from), maxIPLen))
-
+// decode fills r from the headers that begin at at with one of the given kind. The frame ended at
+// wireEnd before any snap length cut it.
+//
+// Each layer ends in the call of the next, so that no register has to be saved across it.
+func (r *Record) decode(data []byte, at, wireEnd int, kind etherType) Fault {
 	var header, length int
-	if kind == etherIPv4 {
-		if len(packet) < ipv4Len {
+	switch kind {
+	case etherIPv4:
+		if at+ipv4Len > len(data) {
 			return Truncated
 		}
-		header, length = int(packet[0]&0xf)*4, int(be16(packet, 2))
+		h := data[at : at+ipv4Len]
+		header, length = int(h[0]&0xf)*4, int(be16(h, 2))
 		if length == 0 { // segmentation offload leaves the length to the card
-			length = onWire
+			length = min(wireEnd-at, maxIPLen)
 		}
 		switch {
-		case packet[0]>>4 != 4:
+		case h[0]>>4 != 4:
 			return BadIPVersion
 		case header < ipv4Len:
 			return BadIPHeaderLength
 		case length < header:
 			return BadIPLength
 		}
-		r.TTL, r.Proto = packet[8], packet[9]
-		r.Src, r.Dst = AddrFrom4(be32(packet, 12)), AddrFrom4(be32(packet, 16))
-		if field := be16(packet, 6); field&0x3fff != 0 {
+		r.TTL, r.Proto = h[8], h[9]
+		r.Src, r.Dst = AddrFrom4(be32(h, 12)), AddrFrom4(be32(h, 16))
+		if field := be16(h, 6); field&0x3fff != 0 {
 			r.Fragment = fragmentOf(field&0x1fff, true)
 		}
-	} else {
-		if len(packet) < ipv6Len {
+	case etherIPv6:
+		if at+ipv6Len > len(data) {
 			return Truncated
 		}
-		header, length = ipv6Len, min(ipv6Len+int(be16(packet, 4)), maxIPLen)
-		if length == ipv6Len && onWire >= ipv6Len+tcpLen { // too long for padding: offload or a jumbogram
-			length = onWire
+		h := data[at : at+ipv6Len]
+		header, length = ipv6Len, min(ipv6Len+int(be16(h, 4)), maxIPLen)
+		if length == ipv6Len && wireEnd-at >= ipv6Len+tcpLen { // too long for padding: offload or a jumbogram
+			length = min(wireEnd-at, maxIPLen)
 		}
 		r.Marks |= MarkIPv6
-		r.Proto, r.TTL = packet[6], packet[7]
-		r.Src, r.Dst = Addr{be64(packet, 8), be64(packet, 16)}, Addr{be64(packet, 24), be64(packet, 32)}
+		r.Proto, r.TTL = h[6], h[7]
+		r.Src, r.Dst = Addr{be64(h, 8), be64(h, 16)}, Addr{be64(h, 24), be64(h, 32)}
 		switch {
-		case packet[0]>>4 != 6:
+		case h[0]>>4 != 6:
 			return BadIPVersion
 		case r.Dst.Is4(): // it would be counted against an IPv4 host that it cannot reach
 			return MappedDestination
-		case isExtension(r.Proto):
-			header, fault = r.skipExtensions(packet, length)
 		}
+	default:
+		return r.decodeWrapped(data, at, wireEnd, kind)
 	}
 	r.IPLen = uint16(length)
+	data = data[:min(len(data), at+length)] // without Ethernet's padding
+	if kind == etherIPv6 && isExtension(r.Proto) {
+		return r.decodeExtensions(data, at, length)
+	}
+	return r.decodeTransport(data, at+header, length-header)
+}
 
-	packet = packet[:min(len(packet), length)] // without Ethernet's padding
-	if r.Fragment != LaterFragment && fault == 0 {
-		var size int
-		segment, sent := packet[min(header, len(packet)):], length-header
-		switch {
-		case r.Proto == TCP:
-			size, fault = r.readTCP(segment, sent)
-		case r.Proto == UDP:
-			size, fault = r.readUDP(segment, sent)
-		case r.IsICMP():
-			size, fault = r.readICMP(segment, sent)
-		}
-		header += size
-	}
+func (r *Record) decodeExtensions(data []byte, at, length int) Fault {
+	header, fault := r.skipExtensions(data[at:], length)
 	if fault != 0 {
-		r.Marks |= MarkBadTransport
+		return r.noTransport(data, at+header, length-header, fault)
 	}
-	payload := min(header, len(packet))
-	r.PayloadAt, r.PayloadLen, r.Captured = uint32(at+payload), uint16(length-header), uint16(len(packet)-payload)
-	return fault
+	return r.decodeTransport(data, at+header, length-header)
 }
 
 func fragmentOf(offset uint16, more bool) Fragment {

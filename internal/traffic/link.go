@@ -132,20 +132,19 @@ func byIPVersion(first byte) etherType {
 	return etherOther
 }
 
-// unwrap steps over all that stands before the IP header, and notes it in f.
-func (f *Framing) unwrap(data []byte, at int, kind etherType) (int, etherType, Fault) {
+// decodeWrapped steps over all that stands before the IP header, and decodes the rest.
+func (r *Record) decodeWrapped(data []byte, at, wireEnd int, kind etherType) Fault {
 	for range maxLinkHeaders {
-		var size int
-		var fault Fault
-		if size, kind, fault = f.step(data[min(at, len(data)):], kind); fault != 0 {
-			return 0, 0, fault
+		size, next, fault := r.Framing.step(data[min(at, len(data)):], kind)
+		if fault != 0 {
+			return fault
 		}
-		at += size
+		at, kind = at+size, next
 		if kind == etherIPv4 || kind == etherIPv6 {
-			return at, kind, 0
+			return r.decode(data, at, wireEnd, kind)
 		}
 	}
-	return 0, 0, LinkTooDeep
+	return LinkTooDeep
 }
 
 // step reads the header that h begins with, and returns its size and what follows it.

@@ -26,8 +26,8 @@ func Quoted(r *Record, payload []byte) (Record, bool) {
 	if r.Has(MarkIPv6) {
 		kind = etherIPv6
 	}
-	q := Record{Time: r.Time, WireLen: uint32(len(payload))}
-	if q.decode(payload, 0, 0, kind).Skips() {
+	q := Record{Time: r.Time}
+	if q.decode(payload, 0, len(payload), kind).Skips() {
 		return Record{}, false
 	}
 	q.WireLen, q.PayloadAt, q.Captured = uint32(q.IPLen), 0, 0

@@ -4,46 +4,102 @@ const (
 	tcpLen  = 20
 	udpLen  = 8
 	icmpLen = 8
+	// fieldsLen bytes of a transport header hold every field that a record keeps.
+	fieldsLen = 16
 )
 
-// The functions that read a transport header get the captured part of the IP payload, and the
-// length that was sent. They return the header's length, or 0 if it is broken or unknown.
+// decodeTransport reads the IP payload, which begins at at and had sent bytes. The protocols share
+// one function because a call costs about as much as reading a header.
+func (r *Record) decodeTransport(data []byte, at, sent int) Fault {
+	// What is missing of the fields reads as zero: floods of broken headers still have ports and flags.
+	fields := new([fieldsLen]byte)
+	if at+fieldsLen <= len(data) {
+		fields = (*[fieldsLen]byte)(data[at : at+fieldsLen])
+	} else {
+		for i := 0; at+i+1 < len(data); i += 2 { // never half a port
+			fields[i], fields[i+1] = data[at+i], data[at+i+1]
+		}
+	}
+	h := fields[:]
 
-func (r *Record) readTCP(segment []byte, sent int) (int, Fault) {
-	// Each field is taken if it is there: floods of broken headers still have ports and flags.
-	if len(segment) >= 4 {
-		r.SrcPort, r.DstPort = be16(segment, 0), be16(segment, 2)
+	switch {
+	case r.Fragment == LaterFragment:
+		// It has no transport header.
+
+	case r.Proto == TCP:
+		r.SrcPort, r.DstPort, r.Seq, r.Ack = be16(h, 0), be16(h, 2), be32(h, 4), be32(h, 8)
+		r.TCPFlags, r.Window = h[13], be16(h, 14)
+		size := int(h[12]>>4) * 4
+		switch {
+		case sent < tcpLen:
+			return r.noTransport(data, at, sent, ShortTransport)
+		case at+fieldsLen > len(data):
+			return r.noTransport(data, at, sent, 0)
+		case size < tcpLen || size > sent:
+			return r.noTransport(data, at, sent, BadTCPOffset)
+		}
+		r.Marks |= MarkTransport
+		r.setPayload(data, at+size, sent-size)
+		if size > tcpLen {
+			r.Marks |= MarkTCPOptions
+			if r.TCPFlags&SYN != 0 && at+tcpLen < len(data) {
+				r.WindowScale = windowScale(data[at+tcpLen : r.PayloadAt])
+			}
+		}
+		if r.Captured >= 4 && mayBeHTTP(be32(data, at+size)) && isHTTPRequest(data[at+size:]) {
+			r.App = AppHTTPRequest
+		}
+		return 0
+
+	case r.Proto == UDP:
+		r.SrcPort, r.DstPort = be16(h, 0), be16(h, 2)
+		// The length in a first fragment is the whole datagram's. In a jumbogram it is 0 (RFC 2675).
+		switch length := int(be16(h, 4)); {
+		case sent < udpLen:
+			return r.noTransport(data, at, sent, ShortTransport)
+		case at+6 > len(data):
+			return r.noTransport(data, at, sent, 0)
+		case (length < udpLen || length > sent && r.Fragment == Whole) && r.IPLen != maxIPLen:
+			return r.noTransport(data, at, sent, BadUDPLength)
+		}
+		r.Marks |= MarkTransport
+		r.setPayload(data, at+udpLen, sent-udpLen)
+		switch payload := data[r.PayloadAt:]; {
+		case r.DstPort == portDNS && isDNSQuery(payload, sent-udpLen):
+			r.App = AppDNSQuery
+		case isQUICInitial(payload):
+			r.App = AppQUICInitial
+		}
+		return 0
+
+	case r.IsICMP():
+		r.ICMPType, r.ICMPCode = h[0], h[1]
+		switch {
+		case sent < 4 || sent < icmpLen && r.Proto == ICMP: // RFC 4443 fixes only four bytes of ICMPv6
+			return r.noTransport(data, at, sent, ShortTransport)
+		case at+2 > len(data):
+			return r.noTransport(data, at, sent, 0)
+		}
+		size := min(icmpLen, sent)
+		r.Marks |= MarkTransport
+		r.setPayload(data, at+size, sent-size)
+		return 0
 	}
-	if len(segment) >= 8 {
-		r.Seq = be32(segment, 4)
+	return r.noTransport(data, at, sent, 0)
+}
+
+// noTransport finishes a record whose transport header is absent, cut off or, given a fault, broken.
+func (r *Record) noTransport(data []byte, at, sent int, fault Fault) Fault {
+	if fault != 0 {
+		r.Marks |= MarkBadTransport
 	}
-	if len(segment) >= 14 {
-		r.Ack, r.TCPFlags = be32(segment, 8), segment[13]
-	}
-	if len(segment) >= 16 {
-		r.Window = be16(segment, 14)
-	}
-	if sent < tcpLen {
-		return 0, ShortTransport
-	}
-	if len(segment) < 16 {
-		return 0, 0
-	}
-	size := int(segment[12]>>4) * 4
-	if size < tcpLen || size > sent {
-		return 0, BadTCPOffset
-	}
-	r.Marks |= MarkTransport
-	if size > tcpLen {
-		r.Marks |= MarkTCPOptions
-	}
-	if r.TCPFlags&SYN != 0 && len(segment) > tcpLen {
-		r.WindowScale = windowScale(segment[tcpLen:min(size, len(segment))])
-	}
-	if payload := segment[min(size, len(segment)):]; mayBeHTTP(payload) && isHTTPRequest(payload) {
-		r.App = AppHTTPRequest
-	}
-	return size, 0
+	r.setPayload(data, at, sent)
+	return fault
+}
+
+func (r *Record) setPayload(data []byte, at, sent int) {
+	at = min(at, len(data))
+	r.PayloadAt, r.PayloadLen, r.Captured = uint32(at), uint16(sent), uint16(len(data)-at)
 }
 
 func windowScale(options []byte) uint8 {
@@ -61,44 +117,4 @@ func windowScale(options []byte) uint8 {
 		}
 	}
 	return 0
-}
-
-func (r *Record) readUDP(segment []byte, sent int) (int, Fault) {
-	if len(segment) >= 4 {
-		r.SrcPort, r.DstPort = be16(segment, 0), be16(segment, 2)
-	}
-	if sent < udpLen {
-		return 0, ShortTransport
-	}
-	if len(segment) < 6 {
-		return 0, 0
-	}
-	// The length in a first fragment is the whole datagram's. In a jumbogram it is 0 (RFC 2675).
-	length := int(be16(segment, 4))
-	if (length < udpLen || length > sent && r.Fragment == Whole) && r.IPLen != maxIPLen {
-		return 0, BadUDPLength
-	}
-	r.Marks |= MarkTransport
-	switch payload := segment[min(udpLen, len(segment)):]; {
-	case r.DstPort == portDNS && isDNSQuery(payload, sent-udpLen):
-		r.App = AppDNSQuery
-	case isQUICInitial(payload):
-		r.App = AppQUICInitial
-	}
-	return udpLen, 0
-}
-
-func (r *Record) readICMP(segment []byte, sent int) (int, Fault) {
-	if len(segment) >= 2 {
-		r.ICMPType, r.ICMPCode = segment[0], segment[1]
-	}
-	// RFC 4443 fixes only the first four bytes of an ICMPv6 message.
-	if sent < 4 || sent < icmpLen && r.Proto == ICMP {
-		return 0, ShortTransport
-	}
-	if len(segment) < 2 {
-		return 0, 0
-	}
-	r.Marks |= MarkTransport
-	return min(icmpLen, sent), 0
 }

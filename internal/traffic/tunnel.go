@@ -10,10 +10,10 @@ const (
 )
 
 func (r *Record) mayCarry() bool {
-	const tunnels uint64 = 1<<GRE | 1<<IPIP | 1<<IPv6
-	port := r.DstPort
-	return tunnels>>r.Proto&1 != 0 ||
-		(port == portVXLAN || port == portLinuxVXLAN || port == portGeneve) && r.Proto == UDP
+	if r.Proto == UDP {
+		return r.DstPort == portVXLAN || r.DstPort == portLinuxVXLAN || r.DstPort == portGeneve
+	}
+	return r.Proto == GRE || r.Proto == IPIP || r.Proto == IPv6
 }
 
 // openTunnels appends what the last record carries, and returns the fault of the innermost record.
@@ -32,7 +32,7 @@ func (b *Batch) openTunnels() Fault {
 		from, to := int(outer.PayloadAt)+size, int(outer.PayloadAt)+len(payload)
 		inner := b.addRecord(outer.Time, uint32(outer.PayloadLen)-uint32(size))
 		inner.Marks = MarkTunnelled
-		fault := inner.decode(b.Data[:to], from, from, kind)
+		fault := inner.decode(b.Data[:to], from, from+int(inner.WireLen), kind)
 		if fault.Skips() {
 			b.dropRecord()
 			return 0
