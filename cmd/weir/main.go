@@ -1,0 +1,20 @@
+// Command weir finds floods in network traffic, explains them, and proposes the filter that stops them.
+package main
+
+import (
+	"os"
+	"runtime/debug"
+
+	"github.com/weir/weir/internal/cli"
+)
+
+// softMemoryLimit makes the collector work harder before it lets the heap double. The tables
+// have fixed sizes that come to less.
+const softMemoryLimit = 108 << 20
+
+func main() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
+	}
+	os.Exit(cli.Run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
