@@ -29,6 +29,8 @@ type Case struct {
 	Evidence []incident.Evidence
 	// Companions are signals that come with these vectors, and belong to the same attack.
 	Companions flow.Set
+	// Preludes are signals that this attack raises as it sets itself up, and are then no vector.
+	Preludes flow.Set
 	// Member tells the attack's probes from others of the same signal. Nil takes them all.
 	Member func(*meter.Probe) bool
 	// SourcesProven is set when the sources finished handshakes, and so are not spoofed.

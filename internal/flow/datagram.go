@@ -60,7 +60,10 @@ func (t *Table) datagram(r *traffic.Record, payload []byte, k Key) Verdict {
 			v.Signal = QUICInitial
 		}
 	case answered:
-		v.Proves = e.prove()
+		// A name server answers a flood too.
+		if opening := e.prove(); opening != DNSQuery {
+			v.Proves = opening
+		}
 	case (signal == Datagram || signal == OtherIP) && e.followsOn(payload):
 		v.Proves = e.prove()
 		if signal == Datagram {
@@ -112,12 +115,16 @@ func (e *entry) followsOn(payload []byte) bool {
 	short := uint32(digest) ^ uint32(digest>>32)
 
 	changed := head ^ e.seq
+	same := short == e.ack
+	if length := uint8(min(len(payload), len(start))); length != e.scale {
+		same, e.scale = changed == 0, length // one filler, cut to different lengths
+	}
 	related := changed&0xff == 0 || changed&0xff00 == 0 && changed&0xff0000 == 0 || changed>>16 == 0 ||
 		changed&0xc0 == 0 && LooksLikeQUIC(payload)
 	switch {
-	case short != e.ack && related && e.count > 1:
+	case !same && related && e.count > 1:
 		e.run = min(e.run+1, maxSessionScore)
-	case short == e.ack && e.run >= sessionScore && e.count%2 == 0:
+	case same && e.run >= sessionScore && e.count%2 == 0:
 		// A mirror port may show every packet twice.
 	default:
 		e.run -= min(e.run, 2)

@@ -95,6 +95,8 @@ const (
 	Refusal
 	// InRequest marks a Trickle of a connection that began with an HTTP request line.
 	InRequest
+	// SeenFromStart marks a ClosedWindow of a connection whose handshake was seen.
+	SeenFromStart
 	// Settled marks a packet of a tunnel that is two-way or past its first few packets.
 	Settled
 )

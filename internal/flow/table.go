@@ -54,7 +54,7 @@ type entry struct {
 	opening  Signal
 	count    uint8 // packets from the opener (TCP), or in a row from one end; stops at 255
 	run      uint8 // repeats of the same numbers (TCP), or how much the payloads look like a session
-	scale    uint8 // the opener's window scale
+	scale    uint8 // the opener's window scale (TCP), or how many bytes the digest covers
 }
 
 func (e *entry) is(s state) bool { return e.state&s != 0 }
@@ -202,7 +202,7 @@ func (t *Table) Vindicated(k Key, s Signal) bool {
 		return e.is(twoWay|shookHands) || e.is(advanced) && e.run < maxRepeats
 	case Handshake:
 		return e.is(spoke)
-	case Datagram, Reflected:
+	case Datagram, Stream, Reflected:
 		return e.is(twoWay) && e.count < 255 || e.run >= sessionScore && s == Datagram
 	default:
 		return false

@@ -56,6 +56,7 @@ func (t *Table) segment(r *traffic.Record, k Key) Verdict {
 		e = t.open(e, k, signal)
 		e.seq, e.ack, e.scale = r.Seq, r.Ack, r.WindowScale
 		e.set(waiting, signal == StrayData)
+		e.set(windowClosed, signal == StrayACK && r.Window == 0)
 		return Verdict{Signal: signal, Facts: Opens}
 	case signal == OddFlags:
 		return Verdict{Signal: signal}
@@ -75,6 +76,12 @@ func (t *Table) segmentBack(e *entry, r *traffic.Record, signal Signal) Verdict 
 		return v
 	case SYNACK:
 		return v // a spoofed SYN gets this answer too
+	}
+	// A flow joined in mid-stream may have been entered from the server's side. The checks for
+	// slow attacks watch the client, which has the higher port.
+	if !e.is(twoWay) && e.opening > SYNACK && r.SrcPort > r.DstPort {
+		e.state = e.state&^(waiting|inRequest|windowClosed) ^ openedUpward
+		e.seq, e.ack = r.Seq, r.Ack
 	}
 	e.state |= twoWay
 	v.Proves = e.prove()
@@ -126,7 +133,12 @@ func (t *Table) segmentOnward(e *entry, r *traffic.Record, signal Signal) Verdic
 		e.state |= spoke
 	case !e.is(twoWay | shookHands):
 		if !e.inSequence(sent, received, r.PayloadLen > 0) {
-			return Verdict{Signal: signal}
+			// A closed window is the one thing that holds an honest connection's numbers still.
+			v.Signal = signal
+			if sent == 0 && received == 0 && r.PayloadLen == 0 {
+				e.noteWindow(&v, r, paused)
+			}
+			return v
 		}
 		v.Proves = e.prove()
 	}
@@ -184,6 +196,9 @@ func (e *entry) noteWindow(v *Verdict, r *traffic.Record, paused bool) {
 	tiny := r.Window == 0 || e.opening <= BareSYN && uint32(r.Window)<<(e.scale&15) < tinyWindow
 	if tiny && paused && e.state&(windowClosed|closed) == windowClosed && e.count < earlyPackets {
 		v.Signal = ClosedWindow
+		if e.is(shookHands) {
+			v.Facts |= SeenFromStart
+		}
 	}
 	e.set(windowClosed, tiny)
 }

@@ -36,7 +36,7 @@ func Bits(perSecond float64) string {
 // Duration writes a span of seconds to about three digits: 147 ms, 23.7 s, 2m24s.
 func Duration(seconds float64) string {
 	switch {
-	case seconds < 1:
+	case seconds < 0.9995:
 		return strconv.FormatFloat(significant(1000*seconds, 3), 'f', -1, 64) + " ms"
 	case seconds < 60:
 		return strconv.FormatFloat(significant(seconds, 3), 'f', -1, 64) + " s"

@@ -26,7 +26,7 @@ const (
 var suspicion = [flow.Signals]uint32{
 	flow.SYN: 64, flow.BareSYN: 32, flow.SYNACK: 64, flow.StrayACK: 128, flow.StrayData: 128,
 	flow.StrayFIN: 128, flow.StrayRST: 128, flow.OddFlags: 32, flow.Handshake: 32, flow.HTTPRequest: 32,
-	flow.Trickle: 4, flow.ClosedWindow: 4, flow.Datagram: 64, flow.Stream: 1000, flow.Reflected: 8,
+	flow.Trickle: 4, flow.ClosedWindow: 4, flow.Datagram: 64, flow.Stream: 256, flow.Reflected: 8,
 	flow.DNSQuery: 256, flow.QUICInitial: 64, flow.ICMP: 64, flow.ICMPError: 128, flow.Fragment: 64,
 	flow.Tunnel: 64, flow.OtherIP: 64,
 }
@@ -98,7 +98,14 @@ func (s *Suspect) Hold(signal flow.Signal) *Burst {
 // Claim says that the signal's packets to cover are an attack. They are then left out of wider
 // prefixes and the peacetime samples, and raise no further suspicion inside cover.
 func (s *Suspect) Claim(signal flow.Signal, cover netip.Prefix) {
-	s.target().claimed |= flow.SetOf(signal)
+	t := s.target()
+	if !t.claimed.Has(signal) {
+		// The prefixes have counted the attack up to now.
+		for id := t.parent; id != 0; id = s.meter.targets.at(id).parent {
+			s.meter.targets.baselines[id].freeze(s.meter.targets.second + 1)
+		}
+	}
+	t.claimed |= flow.SetOf(signal)
 	s.cover = cover
 }
 

@@ -113,7 +113,7 @@ func (j *Judge) mergeNeighbours(d *dossier) {
 		if o == d || o.severity != incident.Attack || o.remote != d.remote || !both.IsValid() {
 			continue
 		}
-		alike := o.signals()&^o.companions&d.signals()&^d.companions != 0
+		alike := o.found()&d.found() != 0
 		carpets := !d.target.IsSingleIP() && !o.target.IsSingleIP()
 		switch {
 		case o.target == d.target, carpets && d.target.Overlaps(o.target),

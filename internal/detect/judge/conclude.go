@@ -30,7 +30,7 @@ func (j *Judge) conclude(d *dossier, closing []*dossier) (incident.Incident, boo
 	var attack, vindicated []sample
 	for _, s := range d.samples.kept {
 		s.Weight = float32(d.samples.weight)
-		if d.kind != incident.Anomaly && j.meter.Vindicated(s.key, s.signal) {
+		if d.kind != incident.Anomaly && j.vindicated(d, s.key, s.signal) {
 			vindicated = append(vindicated, s)
 		} else {
 			attack = append(attack, s)
@@ -53,14 +53,14 @@ func (j *Judge) conclude(d *dossier, closing []*dossier) (incident.Incident, boo
 	if !d.target.IsSingleIP() && d.kind != incident.Anomaly {
 		inc.Patterns = append(inc.Patterns, incident.CarpetBombing)
 	}
-	if d.kind == incident.Flood {
+	d.describeVectors(&inc)
+	if inc.Kind == incident.Flood {
 		inc.Patterns = append(inc.Patterns, d.timeline.patterns(d.start, d.end)...)
 	}
 	// Timestamps that stepped back must not make it end before it starts.
 	if inc.End.Before(inc.Start) {
 		inc.End = inc.Start.Add(time.Duration(d.end - d.start))
 	}
-	d.describeVectors(&inc)
 	d.describeVolume(&inc)
 	describeSamples(&inc, attack)
 	if d.deservesRules() {
@@ -69,6 +69,15 @@ func (j *Judge) conclude(d *dossier, closing []*dossier) (incident.Incident, boo
 	id := sha256.Sum256(fmt.Appendf(nil, "%s %s %d", inc.Kind, inc.Target, inc.Start.UnixNano()))
 	inc.ID = fmt.Sprintf("%x", id[:6])
 	return inc, true
+}
+
+// vindicated reports whether a sampled packet has since proved ordinary. Looking like a session
+// is not enough when such streams are part of the attack.
+func (j *Judge) vindicated(d *dossier, k flow.Key, signal flow.Signal) bool {
+	if signal == flow.Datagram && d.strands[flow.Stream].packets > 0 {
+		signal = flow.Stream
+	}
+	return j.meter.Vindicated(k, signal)
 }
 
 // explainedByAttack reports whether a notice is only the first sign, or a side effect, of an attack.
@@ -94,7 +103,7 @@ func (d *dossier) describeVectors(inc *incident.Incident) {
 	var signals []flow.Signal
 	for signal, s := range d.strands {
 		total += s.packets
-		if !d.companions.Has(flow.Signal(signal)) {
+		if !(d.companions | d.preludes).Has(flow.Signal(signal)) {
 			primary += s.packets
 		}
 		if s.best != nil {
@@ -106,11 +115,15 @@ func (d *dossier) describeVectors(inc *incident.Incident) {
 	for _, signal := range signals {
 		s := d.strands[signal]
 		// A companion is a vector of its own only if it rivals what it came with.
-		if d.companions.Has(signal) && (s.packets < primary/2 || signal == flow.Fragment && d.vectors["fragments"] > 0) {
+		if d.companions.Has(signal) && (s.packets < primary/2 || signal == flow.Fragment && d.vectors["fragments"] > 0) ||
+			d.preludes.Has(signal) && s.packets < 3*primary {
 			for _, v := range s.best.vectors {
 				d.vectors[v] -= s.packets
 			}
 			continue
+		}
+		if s.best.kind == incident.Flood {
+			inc.Kind = incident.Flood
 		}
 		for _, v := range s.best.vectors {
 			d.vectors[v] = max(d.vectors[v], vectorShare*total)

@@ -35,6 +35,7 @@ type claim struct {
 	signal  flow.Signal
 	// companion is set for a signal that comes with one of the attack's vectors.
 	companion bool
+	member    func(*meter.Probe) bool // of a companion; nil takes all
 }
 
 // strand is what one signal contributes to a dossier.
@@ -50,7 +51,7 @@ type strand struct {
 type dossier struct {
 	target   netip.Prefix
 	remote   bool
-	kind     incident.Kind
+	kind     incident.Kind // Exhaustion if any vector is, since that decides how long to wait
 	severity incident.Severity
 	held     []claim
 
@@ -59,6 +60,7 @@ type dossier struct {
 
 	strands    [flow.Signals]strand
 	companions flow.Set
+	preludes   flow.Set
 	vectors    map[string]float64 // packets by vector
 	sources    float64
 	timeline   timeline
@@ -106,6 +108,9 @@ func (d *dossier) follows(s *meter.Suspect) bool {
 	return slices.ContainsFunc(d.held, func(cl claim) bool { return cl.suspect == s })
 }
 
+// withPorts are the companions to which the finding's own test of membership applies.
+var withPorts = flow.SetOf(flow.Datagram, flow.Stream)
+
 // confirm records that the burst's running window shows the incident.
 func (d *dossier) confirm(c *detect.Case, f *finding, target netip.Prefix) {
 	b := c.Burst
@@ -114,23 +119,28 @@ func (d *dossier) confirm(c *detect.Case, f *finding, target netip.Prefix) {
 	if d.kind != incident.Anomaly {
 		d.target = span(d.target, target)
 	}
-	if f.kind == incident.Flood {
-		d.kind = incident.Flood
+	if f.kind == incident.Exhaustion {
+		d.kind = f.kind
 	}
 	if f.severity == incident.Attack && d.severity != incident.Attack {
 		d.severity, d.detected = incident.Attack, c.Now
 	}
 	d.strands[b.Signal].offer(f)
 
-	d.hold(c.Suspect, b.Signal, false)
+	d.hold(c.Suspect, b.Signal)
 	if f.severity != incident.Attack {
 		return
 	}
 	c.Suspect.Freeze()
 	c.Suspect.Claim(b.Signal, d.target)
 	d.companions |= c.Companions
+	d.preludes |= c.Preludes
 	for signal := range c.Companions.Each {
-		if d.hold(c.Suspect, signal, true) {
+		if cl := d.hold(c.Suspect, signal); cl != nil {
+			cl.companion = true
+			if withPorts.Has(signal) {
+				cl.member = f.member
+			}
 			c.Suspect.Claim(signal, d.target)
 		}
 	}
@@ -148,32 +158,38 @@ func (s *strand) offer(f *finding) {
 	}
 }
 
-func (d *dossier) hold(s *meter.Suspect, signal flow.Signal, companion bool) bool {
+// hold returns the claim on a burst, or nil if the meter has no room for it.
+func (d *dossier) hold(s *meter.Suspect, signal flow.Signal) *claim {
 	if s.Hold(signal) == nil {
-		return false
+		return nil
 	}
-	if cl := d.claimOn(s, signal); cl != nil {
-		cl.companion = cl.companion || companion
-	} else {
-		d.held = append(d.held, claim{s, signal, companion})
+	if !d.claims(s, signal) {
+		d.held = append(d.held, claim{suspect: s, signal: signal})
 	}
-	return true
+	return d.claimOn(s, signal)
 }
 
 // companionSlack is how far outside the attack's own span a companion's packets still count.
 const companionSlack = 5 * meter.TickLength
 
 // file adds a finished window. The finding is nil for a companion's.
-func (d *dossier) file(b *meter.Burst, f *finding) {
+func (d *dossier) file(cl *claim, b *meter.Burst, f *finding) {
 	if len(b.Probes) == 0 {
 		return
 	}
 	weight := float64(b.Packets) / float64(len(b.Probes))
-	level, source := d.usualOf(b)
+	var usual float64
+	if level, source := cl.suspect.Usual(b.Signal); source >= meter.Young {
+		usual = level.Rate()
+	}
+	member, until := cl.member, d.latestSign()+companionSlack
+	if f != nil {
+		member, until = f.member, b.Last
+	}
 	probes := make(detect.Probes, 0, len(b.Probes))
 	for i := range b.Probes {
 		p := &b.Probes[i]
-		if d.target.Contains(p.Dst.Netip()) && (f == nil && p.Time <= d.latestSign()+companionSlack || f != nil && (f.member == nil || f.member(p))) {
+		if d.target.Contains(p.Dst.Netip()) && p.Time <= until && (member == nil || member(p)) {
 			probes = append(probes, p)
 		}
 	}
@@ -184,7 +200,7 @@ func (d *dossier) file(b *meter.Burst, f *finding) {
 	packets := 0.0
 	if f != nil {
 		whole := probes
-		probes = trimCalm(probes, weight, level, d.start == 0 || b.Start > d.end+companionSlack)
+		probes = trimCalm(probes, weight, usual, d.start == 0 || b.Start > d.end+companionSlack)
 		start, end := probes[0].Time, probes[len(probes)-1].Time
 		if (probes[0] == whole[0] && f.member == nil || start-b.Start < meter.TickLength) && b.Onset > d.strands[b.Signal].filedUntil {
 			start = b.Onset
@@ -197,8 +213,8 @@ func (d *dossier) file(b *meter.Burst, f *finding) {
 		d.extend(start, end)
 		d.strands[b.Signal].filedUntil = b.Last
 		d.sources = max(d.sources, b.Sources())
-		if source >= meter.Young && f.member == nil {
-			d.strands[b.Signal].usual += level * meter.Seconds(end-start)
+		if f.member == nil {
+			d.strands[b.Signal].usual += usual * meter.Seconds(end-start)
 		}
 	}
 
@@ -219,18 +235,6 @@ func (d *dossier) file(b *meter.Burst, f *finding) {
 			d.vectors[v] += packets
 		}
 	}
-}
-
-func (d *dossier) usualOf(b *meter.Burst) (float64, meter.Source) {
-	for _, cl := range d.held {
-		if cl.suspect.Bursts[b.Signal] == b {
-			level, source := cl.suspect.Usual(b.Signal)
-			if source >= meter.Young {
-				return level.Rate(), source
-			}
-		}
-	}
-	return 0, meter.NoBaseline
 }
 
 // latestSign includes the packets that have come since a running window was confirmed.
@@ -283,8 +287,8 @@ func trimCalm(probes detect.Probes, weight, usual float64, lead bool) detect.Pro
 // absorb takes over another dossier's bursts and all that it has filed.
 func (d *dossier) absorb(o *dossier) {
 	d.held = append(d.held, o.held...)
-	if o.kind == incident.Flood {
-		d.kind = incident.Flood
+	if o.kind == incident.Exhaustion {
+		d.kind = o.kind
 	}
 	d.detected = min(d.detected, o.detected)
 	if o.start != 0 {
@@ -297,6 +301,7 @@ func (d *dossier) absorb(o *dossier) {
 		d.strands[i].usual += s.usual
 	}
 	d.companions |= o.companions
+	d.preludes |= o.preludes
 	for v, packets := range o.vectors {
 		d.vectors[v] += packets
 	}
@@ -312,6 +317,17 @@ func (d *dossier) signals() flow.Set {
 	var set flow.Set
 	for _, cl := range d.held {
 		set |= flow.SetOf(cl.signal)
+	}
+	return set
+}
+
+// found returns the signals that have evidence of their own.
+func (d *dossier) found() flow.Set {
+	var set flow.Set
+	for signal := range flow.Signals {
+		if d.strands[signal].best != nil {
+			set |= flow.SetOf(signal)
+		}
 	}
 	return set
 }

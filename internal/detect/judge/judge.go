@@ -152,7 +152,7 @@ func (j *Judge) fileWindow(s *meter.Suspect, b *meter.Burst) {
 	delete(j.findings, b)
 	for _, d := range j.open {
 		if cl := d.claimOn(s, b.Signal); cl != nil && (f != nil && (f.kind == incident.Anomaly) == (d.kind == incident.Anomaly) || cl.companion) {
-			d.file(b, f)
+			d.file(cl, b, f)
 			return
 		}
 	}

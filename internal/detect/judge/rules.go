@@ -77,7 +77,7 @@ func (j *Judge) addLegitimate(problem *mine.Problem, d *dossier, attack []sample
 		}
 		during := k.Time >= d.start-meter.TickLength && k.Time <= d.end+companionSlack
 		if k.Time >= trustedUntil || senders[k.Src] && k.Time >= d.start-longestLeadIn {
-			unproved := k.Signal.Doubtful() && !j.meter.Vindicated(k.Key, k.Signal)
+			unproved := k.Signal.Doubtful() && !j.vindicated(d, k.Key, k.Signal)
 			switch {
 			case flows[k.Key.Flow()], senders[k.Src], unproved && signals.Has(k.Signal):
 				return false

@@ -47,7 +47,7 @@ func (t *timeline) add(at int64, packets, bytes float64) {
 
 // spread adds traffic evenly over a span of time.
 func (t *timeline) spread(from, to int64, packets, bytes float64) {
-	parts := min((to-from)/finestStep+1, 100)
+	parts := min((to-from)/finestStep+1, maxBins)
 	for i := range parts {
 		t.add(from+(to-from)*i/parts, packets/float64(parts), bytes/float64(parts))
 	}

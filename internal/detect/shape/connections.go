@@ -16,6 +16,7 @@ const (
 
 func (e *exam) exhaustion(vector string) {
 	e.Kind, e.SourcesProven = incident.Exhaustion, true
+	e.Preludes = flow.SetOf(flow.HTTPRequest)
 	e.Vectors = append(e.Vectors, vector)
 }
 
@@ -73,18 +74,11 @@ func (e *exam) slowReads() {
 		return
 	}
 	e.exhaustion("slow-read")
-	e.add(4, "%s kept the receive window of %s new connections to port %d closed",
+	e.add(4, "%s kept the receive window of %s connections to port %d closed",
 		e.from(), incident.About(connections), probes[0].DstPort)
-	if connections >= crowded*sources {
+	if connections >= crowded/2*sources {
 		e.add(2.5, "each source holds %s connections", incident.About(connections/sources))
+	} else if probes.Share(func(p *meter.Probe) bool { return p.Verdict.Has(flow.SeenFromStart) }) < 0.5 {
+		e.NoticeOnly = true // these may be paused videos, which closed their windows after megabytes
 	}
-}
-
-func isText(payload []byte) bool {
-	for _, c := range payload {
-		if c > '~' || c < ' ' && c != '\r' && c != '\n' && c != '\t' {
-			return false
-		}
-	}
-	return len(payload) > 0
 }

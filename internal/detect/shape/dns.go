@@ -87,7 +87,7 @@ func (e *exam) dnsQueries() {
 		e.Member = func(p *meter.Probe) bool { return nameOf(p) == names.Top }
 		e.add(2.5, "%s sent %s", e.from(), e.volume())
 		e.add(2, "%s of them ask for the same name", incident.Percent(names.TopShare))
-		if eachSecond := perSource / max(e.Burst.Span(), 0.01); eachSecond >= 20 {
+		if eachSecond := perSource / max(e.Burst.Span(), 0.01); eachSecond >= 3 && !spoofed {
 			e.add(2, "each source asks %s times a second, though resolvers cache answers", incident.About(eachSecond))
 		}
 	case spoofed:
@@ -107,23 +107,18 @@ func (e *exam) dnsQueries() {
 // randomSubdomains returns the zone with the most one-off, random-looking names, and their share
 // of the probes. If that is not zero, it narrows the case to them.
 func (e *exam) randomSubdomains(probes detect.Probes) (zone []byte, share float64) {
-	const positions, minAlphabet = 5, 8
 	oneOff := exceptRepeated(probes, nameOf)
 	candidates := probes.Where(func(p *meter.Probe) bool {
 		q := questionOf(p)
-		return len(q.first) >= positions && len(q.rest) > 0 && oneOff(p)
+		return len(q.first) >= shortestRandomWord && len(q.rest) > 0 && oneOff(p)
 	})
 	if len(candidates) < len(probes)/3 {
 		return nil, 0
 	}
 	top := candidates.Spread(zoneOf).Top
 	candidates = candidates.Where(func(p *meter.Probe) bool { return zoneOf(p) == top })
-	// Real names are words and numbers: at some position, few characters occur or one dominates.
-	for i := range positions {
-		letters := candidates.Spread(func(p *meter.Probe) uint64 { return uint64(questionOf(p).first[i] | 0x20) })
-		if letters.Distinct < minAlphabet || letters.TopShare > 0.25 {
-			return nil, 0
-		}
+	if !randomLetters(candidates, func(p *meter.Probe) []byte { return questionOf(p).first }) {
+		return nil, 0
 	}
 	if share = float64(len(candidates)) / float64(len(probes)); share >= 0.4 {
 		e.Member = func(p *meter.Probe) bool { return zoneOf(p) == top && oneOff(p) }

@@ -2,18 +2,17 @@ package shape
 
 import (
 	"bytes"
-	"hash/crc32"
 
 	"github.com/weir/weir/internal/detect"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/meter"
 )
 
+// From persistent requests a source in one window, the sources are not passing visitors.
+const persistent = 8
+
 // minBots is the number of sources below which a flood of requests may be a proxy or a load test.
 const minBots = 10
-
-// digest is the same in every run, unlike the runtime's hashes, so that ties break alike.
-func digest(b []byte) uint64 { return uint64(crc32.ChecksumIEEE(b)) }
 
 // requestTarget returns the path and the query of a request line, as far as the probe kept it.
 func requestTarget(p *meter.Probe) (path, query []byte) {
@@ -33,49 +32,53 @@ func queryOf(p *meter.Probe) uint64 {
 	return digest(query)
 }
 
+func lastSegment(p *meter.Probe) []byte {
+	path, _ := requestTarget(p)
+	return path[bytes.LastIndexByte(path, '/')+1:]
+}
+
 // httpRequests weighs plain-text requests. A flash crowd also wants one page, but each visitor
 // asks once and then fetches what the page refers to; bots ask again and again.
 func (e *exam) httpRequests() {
 	probes := e.Probes()
 	paths := probes.Spread(pathOf)
-	onePath, randomPaths := paths.TopShare >= 0.7, paths.Repeated <= 0.3
-	if !onePath && !randomPaths {
+	onePath := paths.TopShare >= 0.7
+	if !onePath && paths.Repeated > 0.3 {
 		return
 	}
+	member := exceptRepeated(probes, pathOf)
+	if onePath {
+		member = func(p *meter.Probe) bool { return pathOf(p) == paths.Top }
+	}
+	asking := probes.Where(member)
+	dodgesCaches := onePath && asking.Spread(queryOf).Repeated < 0.5 || !onePath && randomLetters(asking, lastSegment)
+
 	perSource := e.packets / e.Burst.Sources()
 	eachSecond := perSource / max(e.Burst.Span(), 0.01)
 	hammering := perSource >= 2.5 && eachSecond >= 5
-	if !hammering && perSource < 8 || behindNAT(probes) {
+	// A large botnet takes seconds to come round again, but a few of its members do so at once.
+	returning := perSource >= persistent || dodgesCaches && (perSource >= 2.5 || e.Surge() && asking.Spread(detect.Src).Repeated >= 0.04)
+	if !hammering && !returning || behindNAT(asking) {
 		return
 	}
 
 	e.flood("http-flood")
-	e.SourcesProven, e.NoticeOnly = true, e.Burst.Sources() < minBots
+	e.Member, e.SourcesProven, e.NoticeOnly = member, true, e.Burst.Sources() < minBots
 	e.add(2, "%s sent %s", e.from(), e.volume())
 	if onePath {
-		e.Member = func(p *meter.Probe) bool { return pathOf(p) == paths.Top }
-		asking := probes.Where(e.Member)
 		path, _ := requestTarget(asking[0])
 		e.add(2, "%s of them ask for the path %q", incident.Percent(paths.TopShare), path)
-		if asking.Spread(queryOf).Repeated < 0.5 {
-			e.add(1, "the query keeps changing, which gets past caches")
-		}
 	} else {
-		e.Member = exceptRepeated(probes, pathOf)
 		e.add(2, "%s of them ask for a path that no other does", incident.Percent(1-paths.Repeated))
+	}
+	if dodgesCaches {
+		e.add(1, "each has a new random part, which gets it past caches")
 	}
 	if hammering {
 		e.add(2, "each source sends %s requests a second", incident.About(eachSecond))
+	} else if dodgesCaches && perSource >= persistent {
+		e.add(1.5, "each source has sent %s of them", incident.About(perSource))
 	}
-}
-
-// exceptRepeated returns a test that rejects the values that several of the probes share.
-func exceptRepeated(probes detect.Probes, field func(*meter.Probe) uint64) func(*meter.Probe) bool {
-	seen := make(map[uint64]int, len(probes))
-	for _, p := range probes {
-		seen[field(p)]++
-	}
-	return func(p *meter.Probe) bool { return seen[field(p)] < 2 }
 }
 
 // behindNAT reports whether the sources that repeat themselves are gateways, which show the

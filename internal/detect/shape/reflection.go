@@ -42,6 +42,14 @@ func servicesOf(probes detect.Probes) []service {
 	return services
 }
 
+func fromServices(services []service) func(*meter.Probe) bool {
+	ports := make([]uint16, len(services))
+	for i, s := range services {
+		ports[i] = s.port
+	}
+	return func(p *meter.Probe) bool { return slices.Contains(ports, p.SrcPort) }
+}
+
 // reflectedBy names the vectors of the services, and returns their ports in words.
 func (e *exam) reflectedBy(services []service) string {
 	var ports []string
@@ -67,10 +75,7 @@ func (e *exam) reflectionByBehaviour(probes detect.Probes) bool {
 	const minServers = 20
 	var total int
 	services := slices.DeleteFunc(servicesOf(probes), func(s service) bool {
-		_, known := flow.ReflectorName(s.port)
-		// Peers of a symmetric protocol share a port too, but send to that same port.
-		symmetric := !known && s.probes.Share(func(p *meter.Probe) bool { return p.DstPort == s.port }) > 0.5
-		if s.port == 0 || symmetric || s.probes.Spread(detect.Src).Distinct < min(minServers, len(s.probes)*2/3) {
+		if !e.couldBeServers(s) || s.probes.Spread(detect.Src).Distinct < min(minServers, len(s.probes)*2/3) {
 			return true
 		}
 		total += len(s.probes)
@@ -79,9 +84,25 @@ func (e *exam) reflectionByBehaviour(probes detect.Probes) bool {
 	if total < len(probes)/2 || e.Burst.Sources() < minServers {
 		return false
 	}
+	// A reply of several packets may pass for a session, so the attack is split between two signals.
+	e.Companions |= flow.SetOf(flow.Datagram, flow.Stream) &^ flow.SetOf(e.signal)
+	e.Member = fromServices(services)
 	e.add(3, "%s of them come from port %s on many hosts, like replies from servers",
 		incident.Percent(float64(total)/float64(len(probes))), e.reflectedBy(services))
 	return true
+}
+
+// couldBeServers rules out the other reasons for which many hosts may share a source port.
+func (e *exam) couldBeServers(s service) bool {
+	if _, known := flow.ReflectorName(s.port); known {
+		return true
+	}
+	// Peers of a symmetric protocol send to the port that they send from.
+	symmetric := s.probes.Share(func(p *meter.Probe) bool { return p.DstPort == s.port }) > 0.5
+	// A tool that forges sources from one place may keep one port, but then keeps one TTL too.
+	forged := e.Burst.Sources() > 0.9*e.packets && s.probes.Spread(func(p *meter.Probe) uint64 { return uint64(p.TTL) }).Distinct <= 4
+	const smallestReply = 64 // anything less amplifies nothing
+	return s.port != 0 && !symmetric && !forged && s.probes.MeanPayload() >= smallestReply
 }
 
 // ordinary reports whether a service's packets are what its honest users get, so that they
@@ -118,9 +139,7 @@ func (e *exam) reflected() {
 	} else if r != repliesAbsent || !e.Surge() {
 		return
 	}
-	e.Member = func(p *meter.Probe) bool {
-		return slices.ContainsFunc(services, func(s service) bool { return s.port == p.SrcPort })
-	}
+	e.Member = fromServices(services)
 	probes := all.Where(e.Member)
 	e.unproved *= float64(len(probes)) / float64(len(all))
 	if len(probes) == 0 || !e.passes(reflectionFloor) && fragmented < 0.5 {

@@ -17,7 +17,7 @@ func (e *exam) seesWholeConnections() bool {
 	const completing = 0.3
 	usually, now := e.usualPackets(flow.Handshake), e.others(flow.Handshake)
 	return usually > 0 && usually >= completing*(e.usualPackets(flow.SYN)+e.usualPackets(flow.BareSYN)) ||
-		now >= 5 && now >= completing*e.others(flow.SYN, flow.BareSYN)
+		now >= 2 && now >= completing*e.others(flow.SYN, flow.BareSYN)
 }
 
 // openingsRemain allows for a sampled view, in which each real connection leaves stray data
@@ -57,7 +57,11 @@ func (e *exam) synACK() {
 }
 
 func (e *exam) oddFlags() {
-	e.flood("tcp-flag-flood")
+	if e.Probes().Share(func(p *meter.Probe) bool { return p.TCPFlags == traffic.FIN }) >= 0.7 {
+		e.flood("fin-flood")
+	} else {
+		e.flood("tcp-flag-flood")
+	}
 	e.add(9, "%s sent %s", e.from(), e.volume())
 }
 
@@ -76,11 +80,15 @@ func (e *exam) stray() {
 	if !whole {
 		company += e.others(flow.SYN, flow.BareSYN, flow.SYNACK) + float64(e.context.Signals[e.signal].Proved)
 	}
-	switch share := company / e.packets; {
-	case whole && e.Surge():
-		e.add(2, "real connections to this target are seen whole, from the handshake on")
-	case share < 0.01:
-		e.add(2, "the other segments that real connections send are missing")
+	share := company / e.packets
+	alone := share < 0.003
+	switch {
+	case whole && (e.Surge() || share < 0.05):
+		e.add(2.5, "real connections to this target are seen whole, from the handshake on")
+	case alone:
+		e.add(3, "the other segments that real connections send are missing")
+	case share < 0.02:
+		e.add(2, "the other segments that real connections send are rare")
 	case share >= 0.05:
 		e.add(-3, "they come with the other segments that real connections send, as in sampled traffic")
 	}
@@ -95,7 +103,7 @@ func (e *exam) stray() {
 		e.add(1, "%s are %d bytes long", incident.Percent(lengths.TopShare), lengths.Top)
 	case withOptions < 0.05:
 		e.add(1, "almost none has the TCP options that most real connections use")
-	case withOptions < 0.95 && !whole:
+	case withOptions < 0.95 && !whole && !alone:
 		e.add(-2, "their headers vary as those of different operating systems do")
 	}
 }

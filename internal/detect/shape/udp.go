@@ -10,7 +10,10 @@ import (
 	"github.com/weir/weir/internal/traffic"
 )
 
-const quicPort = 443
+const (
+	quicPort    = 443
+	manyServers = 200
+)
 
 // replies is what is known of the target's answers to one-way UDP.
 type replies int
@@ -95,20 +98,26 @@ func (e *exam) weighPayloads(probes detect.Probes, reflection bool) {
 		payload := p.Payload()
 		return digest(bytes.TrimRight(payload[:min(len(payload), 32)], "\x00"))
 	})
-	fixed := 0.0
-	for i := range 4 {
-		fixed = max(fixed, visible.Spread(func(p *meter.Probe) uint64 { return uint64(p.Head[i]) }).TopShare)
-	}
 	switch {
 	case starts.Repeated >= 0.7:
 		e.add(3, "%s of them repeat the same payload", incident.Percent(starts.Repeated))
 	case visible.Share(looksLikeQUIC) >= 0.7:
 		e.add(-4, "they look like packets of QUIC connections")
-	case fixed < 0.2:
+	case isNoise(visible):
 		e.add(2.5, "their payloads are noise, with no header in common")
 	case !reflection:
 		e.add(-1.5, "their payloads share a header, as a real protocol's do")
 	}
+}
+
+// isNoise reports whether the payloads have no header: none of their first bytes favours a value.
+func isNoise(probes detect.Probes) bool {
+	for i := range 4 {
+		if probes.Spread(func(p *meter.Probe) uint64 { return uint64(p.Head[i]) }).TopShare >= 0.2 {
+			return false
+		}
+	}
+	return true
 }
 
 // streams weighs one-way UDP that does look like a session. Video feeds, logs and tunnels are like
@@ -120,7 +129,9 @@ func (e *exam) streams() {
 	}
 	switch {
 	case probes.MeanPayload() >= 300 && e.reflectionByBehaviour(probes):
-		e.Companions |= flow.SetOf(flow.Datagram)
+		if e.Burst.Sources() >= manyServers {
+			e.add(1.5, "no call or feed comes from so many servers")
+		}
 	case e.packets/e.Burst.Flows() >= 2000*e.Burst.Span() && probes.MeanPayload() < 300 && probes.Spread(detect.Length).TopShare >= 0.95:
 		e.flood("udp-flood")
 	default:
