@@ -56,7 +56,7 @@ func (r Rule) Nftables() string {
 	return strings.Join(append(terms, "drop"), " ")
 }
 
-// The kernel reads ports and flags from a later fragment's data unless it is told not to, so
+// Many kernels read ports and flags from a later fragment's data unless told not to, so
 // rules on the transport header always carry a fragment term.
 var nftIPv4Fragments = map[Fragments]string{
 	Unfragmented:                    "ip frag-off & 0x3fff == 0",
