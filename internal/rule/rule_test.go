@@ -29,7 +29,7 @@ func TestForms(t *testing.T) {
 	}, {
 		Rule{Action: RateLimit, LimitPPS: 500, Match: Match{Dst: victim, Protocols: Values(traffic.TCP), Length: Between(40, 44),
 			TCPFlags: []Flags{{synAck, synAck}, {traffic.RST, traffic.RST}}}},
-		"limit to 500 packets/s: TCP SYN-ACK or RST to 192.0.2.10, 40-44 bytes",
+		"limit to 500 packets/s: TCP RST or SYN-ACK to 192.0.2.10, 40-44 bytes",
 		"dst host 192.0.2.10 and tcp and (tcp[13] & 0x12 = 0x12 or tcp[13] & 0x04 = 0x04) and (ip[2:2] >= 40 and ip[2:2] <= 44)",
 		"ip daddr 192.0.2.10 ip frag-off & 0x1fff == 0 meta l4proto tcp tcp flags & (syn|rst|ack) == { rst, syn|rst, syn|ack, rst|ack, syn|rst|ack } ip length 40-44 limit rate over 500/second drop",
 		"announce flow route { match { destination 192.0.2.10/32; protocol =6; tcp-flags [ syn&ack rst ]; packet-length >=40&<=44; } then { rate-limit 22000; } }",

@@ -3,6 +3,7 @@ package rule
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/weir/weir/internal/traffic"
@@ -41,7 +42,10 @@ func (m Match) String() string {
 	add(protocols == "", "%s", "all traffic")
 	add(protocols != "" && protocols[0] <= '9', "%s", "protocol ")
 	b.WriteString(protocols)
-	add(len(m.TCPFlags) > 0, " %s", strings.Join(each(m.TCPFlags, Flags.String), " or "))
+	flags := each(m.TCPFlags, Flags.String)
+	slices.Sort(flags)
+	flags = slices.Compact(flags)
+	add(len(flags) > 0, " %s", strings.Join(flags, " or "))
 	add(len(m.ICMPTypes) > 0, " type %v", m.ICMPTypes)
 	add(len(m.ICMPCodes) > 0, " code %v", m.ICMPCodes)
 

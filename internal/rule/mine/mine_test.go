@@ -63,6 +63,8 @@ func separable(w *world) []attack {
 		{"fragmented answers", "later fragments", w.mixed(first, later, later)},
 		{"reflection and errors", "UDP from port 161 to 192.0.2.10", w.mixed(snmp, snmp, snmp, unreachable)},
 		{"three reflectors", "UDP from port", w.mixed(reflected(123, 468, 468), reflected(1900, 280, 400), reflected(11211, 1428, 1428))},
+		{"reflection beside a flood", "UDP from port 389 to", w.mixed(reflected(389, 1228, 1400), reflected(389, 1228, 1400),
+			func() traffic.Sample { return w.udp(anyPort(), 80, 540) })},
 		{"random UDP", "UDP", func() traffic.Sample { return w.udp(anyPort(), anyPort(), w.between(28, 1500)) }},
 		{"impossible flags", "TCP FIN-SYN to", func() traffic.Sample { return w.tcp(anyPort(), 443, syn|traffic.FIN|uint8(w.IntN(64)), 40) }},
 		{"GRE", "drop GRE to", func() traffic.Sample { return w.packet(traffic.GRE, w.between(60, 1500)) }},

@@ -29,13 +29,18 @@ type finding struct {
 	note   string
 	attack bitset // all the attack rows that it matches, whatever other rules do
 	hits   totals
+	lucky  int // how many of those rows it matches only because they are in the sample
 }
 
-func (m *miner) accept(f *family, ts *terms, action rule.Action, note string) {
+func (m *miner) accept(f *family, ts *terms, action rule.Action, note string) *finding {
 	attack := f.attack.matching(ts)
-	m.findings = append(m.findings, finding{f, f.match(ts), action, note, attack, m.ledger.sum(f.kind, f.spared.matching(ts))})
+	m.findings = append(m.findings, finding{
+		family: f, match: f.match(ts), action: action, note: note,
+		attack: attack, hits: m.ledger.sum(f.kind, f.spared.matching(ts)),
+	})
 	m.covered += attack.and(f.left).count()
 	f.left = f.left.without(attack)
+	return &m.findings[len(m.findings)-1]
 }
 
 // adds counts the attack rows that the finding matches and none of the others does.
@@ -74,7 +79,7 @@ func (m *miner) proposals() []Proposal {
 	left := m.excess
 	for i := range m.findings {
 		d := &m.findings[i]
-		gain := min(left, float64(d.adds(m.findings[:i])))
+		gain := min(left, float64(max(0, d.adds(m.findings[:i])-d.lucky)))
 		left -= gain
 		p := m.propose(d)
 		p.AttackShare, p.Framing = gain/m.excess, d.family.framing(d.attack)

@@ -8,8 +8,12 @@ import (
 	"github.com/weir/weir/internal/traffic"
 )
 
-// maxSources is the most prefixes in one rule.
-const maxSources = 256
+const (
+	// maxSources is the most prefixes in one rule.
+	maxSources = 256
+	// repeats is how many samples make a repeat source.
+	repeats = 2
+)
 
 // mineProvenSources blocks the repeat sources from the attacked service, whatever they send.
 func (m *miner) mineProvenSources(f *family) {
@@ -22,16 +26,23 @@ func (m *miner) mineProvenSources(f *family) {
 		clients = append(clients, m.ledger.witnesses[tcp][row])
 	}
 	counts, levels := f.connectedSenders(f.attack.matching(&ts)), sourceLevels(f.target)
-	strangers, known := sortOut(heavyHitters(counts, levels[:1], 2), clients)
+	strangers, known := sortOut(heavyHitters(counts, levels[:1], repeats), clients)
 	if len(strangers) > maxSources {
 		strangers = bySite(strangers, counts, levels[1], clients)
 	}
 
 	ts[source] = chosen
 	try := func(senders []sender, action rule.Action, note string) {
-		f.chooseSources(m.needed(senders))
-		if len(f.sources) > 0 && f.attack.matching(&ts).and(f.left).count() >= m.minGain {
-			m.accept(f, &ts, action, note)
+		senders = m.needed(senders)
+		f.chooseSources(senders)
+		if len(senders) == 0 || f.attack.matching(&ts).and(f.left).count() < m.minGain {
+			return
+		}
+		found := m.accept(f, &ts, action, note)
+		for _, s := range senders {
+			if s.count == repeats { // with any one sample fewer, it would not be listed
+				found.lucky += s.count
+			}
 		}
 	}
 	for batch := range slices.Chunk(strangers, maxSources) {

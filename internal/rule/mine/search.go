@@ -43,8 +43,8 @@ func (n *node) harm(f *family) float64 {
 // the attack itself.
 const (
 	signed = 1.0 // names ports, sources, a window or a payload
-	sized  = 0.8 // names a narrow range of lengths
-	vague  = 0.5
+	sized  = 0.5 // names a narrow range of lengths
+	vague  = 0.1
 )
 
 func (n *node) signature(f *family) float64 {

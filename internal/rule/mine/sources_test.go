@@ -2,6 +2,7 @@ package mine
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 
@@ -63,5 +64,22 @@ func TestProvenSourceWithHonestUsersIsLimited(t *testing.T) {
 	got := w.mine(t, Problem{Attack: many(1000, proxy), Peacetime: append(many(900, w.server), many(100, proxy)...), SourcesProven: true})
 	if want := "limit to 1000 packets/s: TCP from 198.51.100.1 to 192.0.2.10 port 443"; len(got) != 1 || got[0].Rule.String() != want {
 		t.Errorf("want only %q", want)
+	}
+}
+
+func TestShareOfALargeBotnetIsNotOverstated(t *testing.T) {
+	w := newWorld()
+	bot := changed(
+		func() traffic.Sample { return w.tcp(w.ephemeral(), 443, ack, 52) },
+		func(s *traffic.Sample) { s.Src = traffic.AddrFrom4(10<<24 + uint32(w.IntN(1300))<<8) })
+	got := w.mine(t, Problem{Attack: many(4096, bot), SourcesProven: true})
+	var claimed float64
+	for _, p := range got {
+		if p.Rule.Action == rule.Drop {
+			claimed += p.AttackShare
+		}
+	}
+	if stopped := share(got, rule.Drop, many(5000, bot)); math.Abs(claimed-stopped) > 0.05 {
+		t.Errorf("claimed %v, but stopped %v", claimed, stopped)
 	}
 }
