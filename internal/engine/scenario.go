@@ -10,7 +10,7 @@ import (
 )
 
 // AnalyzeScenario analyses generated traffic as if it were a capture, and returns its truth too.
-func AnalyzeScenario(ctx context.Context, s *scenario.Scenario, cfg meter.Config) (*Result, scenario.Truth, error) {
+func AnalyzeScenario(ctx context.Context, s scenario.Capture, cfg meter.Config) (*Result, scenario.Truth, error) {
 	pr, pw := io.Pipe()
 	defer pr.Close() // stops the generator if the analysis ends early
 	written := make(chan scenario.Truth, 1)

@@ -29,25 +29,15 @@ func (t *Table) datagram(r *traffic.Record, payload []byte, k Key) Verdict {
 	}
 
 	e.last = beat(t.now)
-	v := Verdict{Signal: ordinary}
 	reply := e.isReply(k)
-	if reply {
-		v.Facts = Reply
-		e.state |= twoWay
-	}
-	if reply != e.is(lastReply) {
-		e.state ^= lastReply
-		e.count = 0
-	}
-	e.countPacket()
+	back := bit(reply)
+	// count starts again whenever the other end speaks.
+	e.count &= uint8(back^bit(e.is(lastReply))) - 1
+	e.count += uint8(bit(e.count < 255))
+	e.state = e.state&^lastReply | state(back)*(lastReply|twoWay)
 	// One answer does not excuse a flood for ever.
-	answered := e.is(twoWay) && e.count < 255
-	if answered {
-		v.Facts |= TwoWay
-	}
-	if answered || e.count > settledPackets {
-		v.Facts |= Settled
-	}
+	answered := bit(e.is(twoWay)) & bit(e.count < 255)
+	v := Verdict{Signal: ordinary, Facts: Facts(back)*Reply | Facts(answered)*TwoWay | Facts(answered|bit(e.count > settledPackets))*Settled}
 
 	switch {
 	case signal == DNSQuery:
@@ -59,7 +49,7 @@ func (t *Table) datagram(r *traffic.Record, payload []byte, k Key) Verdict {
 		} else if !reply && !e.is(proven) {
 			v.Signal = QUICInitial
 		}
-	case answered:
+	case answered != 0:
 		// A name server answers a flood too.
 		if opening := e.prove(); opening != DNSQuery {
 			v.Proves = opening
@@ -166,7 +156,7 @@ func isEchoReply(r *traffic.Record) bool {
 
 // vouchForFragments lets later fragments, which have no ports, share the standing of the first.
 func (t *Table) vouchForFragments(first *traffic.Record) {
-	k := t.key(first, 0, 0)
+	k := t.key(first, 0)
 	e := t.find(k)
 	if e == nil {
 		e = t.open(e, k, ProvenOther)

@@ -38,18 +38,20 @@ func (k Key) Flow() uint64 { return uint64(k &^ 1) }
 
 func (k Key) upward() bool { return k&1 != 0 }
 
-// Key returns the key of r's five-tuple. A tunnel is known by its two ends alone, since VXLAN
-// and Geneve change the source port with every flow inside.
-func (h *Hasher) Key(r *traffic.Record) Key {
-	if r.Has(traffic.MarkCarrier) {
-		return h.key(r, 0, 0)
-	}
-	return h.key(r, r.SrcPort, r.DstPort)
+// Key returns the key of r's five-tuple.
+func (h *Hasher) Key(r *traffic.Record) Key { return h.key(r, portMask(r)) }
+
+// portMask hides a tunnel's ports, since VXLAN and Geneve change one with every flow inside.
+func portMask(r *traffic.Record) uint16 { return uint16(bit(r.Has(traffic.MarkCarrier))) - 1 }
+
+func (h *Hasher) key(r *traffic.Record, ports uint16) Key {
+	return h.join(h.end(r.Src, r.SrcPort&ports), h.end(r.Dst, r.DstPort&ports), r.Proto)
 }
 
-func (h *Hasher) key(r *traffic.Record, srcPort, dstPort uint16) Key {
-	from := fold(r.Src.Hi^h.k0^uint64(srcPort), r.Src.Lo^h.k1)
-	to := fold(r.Dst.Hi^h.k0^uint64(dstPort), r.Dst.Lo^h.k1)
-	_, upward := bits.Sub64(from, to, 0)
-	return Key(fold(min(from, to)^h.k2, max(from, to)^h.k3^uint64(r.Proto))&^1 | upward)
+func (h *Hasher) end(a traffic.Addr, port uint16) uint64 {
+	return fold(a.Hi^h.k0^uint64(port), a.Lo^h.k1)
+}
+
+func (h *Hasher) join(from, to uint64, proto uint8) Key {
+	return Key((from+to+uint64(proto))*(h.k3|1))&^1 | Key(bit(from < to))
 }

@@ -30,3 +30,8 @@ func ReflectorName(port uint16) (string, bool) {
 	name, ok := sessionServices[port]
 	return name, ok
 }
+
+// IsWebPort reports whether web servers commonly listen on the port.
+func IsWebPort(port uint16) bool {
+	return port == 80 || port == 443 || port == 8000 || port == 8080 || port == 8443
+}

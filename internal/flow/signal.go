@@ -93,7 +93,7 @@ const (
 	Reply
 	// Refusal marks an ICMP error about a flow that was seen.
 	Refusal
-	// InRequest marks a Trickle of a connection that began with an HTTP request line.
+	// InRequest marks a Trickle that follows an HTTP request line, or is text sent to a web port.
 	InRequest
 	// SeenFromStart marks a ClosedWindow of a connection whose handshake was seen.
 	SeenFromStart
@@ -112,3 +112,8 @@ type Verdict struct {
 
 // Has reports whether any of the facts holds.
 func (v Verdict) Has(f Facts) bool { return v.Facts&f != 0 }
+
+// Routine reports whether the packet only carries on a proven conversation.
+func (v Verdict) Routine() bool {
+	return !v.Signal.Doubtful() && !v.Proves.Doubtful() && !v.Has(Refusal)
+}

@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	tableBuckets = 1 << 17 // 8 MiB
+	bucketBits   = 17
+	tableBuckets = 1 << bucketBits // 8 MiB
 	bucketWays   = 3
 
 	// Capacity is the number of flows that a table can follow at once.
@@ -34,10 +35,12 @@ const (
 	proven
 	twoWay
 	shookHands
-	spoke // a connection has carried data
+	established // a connection has nothing left to prove
+	spoke       // a connection has carried data
 	closed
 	waiting // the opener has sent data and had none back since
 	inRequest
+	trickled // the opener has paused and gone on, with no answer in between
 	windowClosed
 	advanced   // sequence numbers have moved forward plausibly
 	lastReply  // the latest packet went to the opener
@@ -69,12 +72,6 @@ func (e *entry) set(s state, on bool) {
 	}
 }
 
-func (e *entry) countPacket() {
-	if e.count < 255 {
-		e.count++
-	}
-}
-
 // prove marks the flow as proven and, the first time, returns the signal that opened it.
 func (e *entry) prove() Signal {
 	if e.is(proven) {
@@ -96,7 +93,6 @@ type Table struct {
 	Hasher
 	buckets *[tableBuckets]bucket
 	now     uint32 // in beats
-	sink    uint32
 
 	// Displaced counts proven flows that were still in use when another took their place.
 	Displaced uint64
@@ -104,20 +100,26 @@ type Table struct {
 
 // NewTable returns an empty table.
 func NewTable(h Hasher) *Table {
-	return &Table{Hasher: h, buckets: new([tableBuckets]bucket)}
+	t := &Table{Hasher: h, buckets: new([tableBuckets]bucket)}
+	useHugePages(t.buckets[:])
+	return t
 }
 
-func (t *Table) bucket(k Key) *bucket { return &t.buckets[k>>1%tableBuckets] }
+func (t *Table) bucket(k Key) *bucket { return &t.buckets[k>>(64-bucketBits)] }
 
-func tagOf(k Key) uint32 { return uint32(k>>32) | 1 }
+func tagOf(k Key) uint32 { return uint32(k>>15) | 1 }
 
-// Warm loads the keys' buckets, so that their cache misses overlap instead of queueing up.
-func (t *Table) Warm(keys []Key) {
-	var sum uint32
-	for _, k := range keys {
-		sum += t.bucket(k).touched
+// Prepare works out the records' keys and starts to fetch their buckets, so that the cache misses
+// overlap instead of queueing up.
+func (t *Table) Prepare(records []traffic.Record, keys []Key) {
+	keys = keys[:len(records)]
+	h := t.Hasher
+	for i := range records {
+		r := &records[i]
+		ports := portMask(r)
+		keys[i] = h.join(h.end(r.Src, r.SrcPort&ports), h.end(r.Dst, r.DstPort&ports), r.Proto)
 	}
-	t.sink = sum
+	prefetch(t.buckets, keys)
 }
 
 func (t *Table) find(k Key) *entry {
@@ -126,10 +128,9 @@ func (t *Table) find(k Key) *entry {
 		b.ways = [bucketWays]entry{}
 	}
 	b.touched = t.now
-	for i := range b.ways {
-		if b.ways[i].tag == tag {
-			return &b.ways[i]
-		}
+	// Which way holds the flow cannot be predicted, so it is computed.
+	if e := &b.ways[min(bit(b.ways[1].tag == tag)+2*bit(b.ways[2].tag == tag), bucketWays-1)]; e.tag == tag {
+		return e
 	}
 	return nil
 }
@@ -168,15 +169,15 @@ func (t *Table) vacate(b *bucket) *entry {
 	return choice
 }
 
-// Track adds a packet, whose key is k, to its flow. Times must not decrease.
-func (t *Table) Track(b *traffic.Batch, r *traffic.Record, k Key) Verdict {
-	t.now = uint32(r.Time >> beatShift)
+// Track adds a packet, whose key is k, to its flow. now must never decrease.
+func (t *Table) Track(b *traffic.Batch, r *traffic.Record, k Key, now int64) Verdict {
+	t.now = uint32(now >> beatShift)
 	var v Verdict
 	switch {
 	case r.Fragment == traffic.LaterFragment:
 		return t.laterFragment(k)
 	case r.Proto == traffic.TCP:
-		v = t.segment(r, k)
+		v = t.segment(b, r, k)
 	case r.IsICMP():
 		v = t.icmp(r, b.Payload(r), k)
 	default:

@@ -8,12 +8,8 @@ const (
 	sequenceReach = 1 << 26
 	// maxRepeats allows for runs of duplicate ACKs.
 	maxRepeats = 200
-	// trickleBytes is the most that a slow request adds at a time.
-	trickleBytes = 256
-	// A receive window under tinyWindow, within a connection's first earlyPackets, is no
-	// accident: a paused video closes its window only after megabytes.
-	tinyWindow   = 1024
-	earlyPackets = 128
+	// unknownScale makes every window but zero a wide one.
+	unknownScale = 15
 )
 
 // signalOfFlags labels a segment that belongs to no known connection.
@@ -35,8 +31,13 @@ var signalOfFlags = func() (table [64]Signal) {
 	return table
 }()
 
-func (t *Table) segment(r *traffic.Record, k Key) Verdict {
+func (t *Table) segment(b *traffic.Batch, r *traffic.Record, k Key) Verdict {
 	signal := signalOfFlags[r.TCPFlags&63]
+	e := t.find(k)
+	if e != nil && e.is(established) && signal == StrayACK && r.Has(traffic.MarkTransport) {
+		return e.converse(b, r, k, beat(t.now))
+	}
+
 	switch {
 	case r.Has(traffic.MarkBadTransport):
 		signal = OddFlags
@@ -47,118 +48,89 @@ func (t *Table) segment(r *traffic.Record, k Key) Verdict {
 	case signal == SYN && (!r.Has(traffic.MarkTCPOptions) || r.PayloadLen > 0):
 		signal = BareSYN
 	}
-
-	e := t.find(k)
 	switch {
 	case e == nil && signal == StrayRST:
 		return Verdict{Signal: signal} // nothing can follow it
 	case e == nil, signal == SYN, signal == BareSYN:
 		e = t.open(e, k, signal)
 		e.seq, e.ack, e.scale = r.Seq, r.Ack, r.WindowScale
+		if signal > BareSYN {
+			e.scale = unknownScale
+		}
 		e.set(waiting, signal == StrayData)
 		e.set(windowClosed, signal == StrayACK && r.Window == 0)
 		return Verdict{Signal: signal, Facts: Opens}
 	case signal == OddFlags:
 		return Verdict{Signal: signal}
-	case e.isReply(k):
-		return t.segmentBack(e, r, signal)
-	default:
-		return t.segmentOnward(e, r, signal)
+	case signal == SYNACK || signal == StrayRST:
+		return e.answerOrAbort(k, signal)
 	}
-}
 
-// segmentBack handles a segment to the end that opened the flow.
-func (t *Table) segmentBack(e *entry, r *traffic.Record, signal Signal) Verdict {
-	v := Verdict{Signal: ProvenTCP, Facts: Reply | TwoWay}
-	switch signal {
-	case StrayRST:
-		e.state |= closed
+	e.state |= closed * state(bit(signal == StrayFIN))
+	// A flow joined in mid-stream may have been entered from the server's side.
+	fromClient := e.isReply(k) && !e.is(twoWay) && e.opening > SYNACK && r.SrcPort > r.DstPort
+	var proves Signal
+	if e.isReply(k) {
+		proves = e.proveByReply(r)
+	} else if proves, signal = e.proveOnward(r, signal); signal.Doubtful() {
+		v := Verdict{Signal: signal, Proves: proves}
+		// A closed window is the one thing that holds an honest connection's numbers still.
+		if r.Seq == e.seq && r.Ack == e.ack && r.Window == 0 && r.PayloadLen == 0 {
+			e.noteClosedWindow(&v, beat(t.now)-e.last > pause)
+		}
+		e.seq, e.ack, e.last = r.Seq, r.Ack, beat(t.now)
 		return v
-	case SYNACK:
-		return v // a spoofed SYN gets this answer too
 	}
-	// A flow joined in mid-stream may have been entered from the server's side. The checks for
-	// slow attacks watch the client, which has the higher port.
-	if !e.is(twoWay) && e.opening > SYNACK && r.SrcPort > r.DstPort {
-		e.state = e.state&^(waiting|inRequest|windowClosed) ^ openedUpward
+	e.set(established, e.is(twoWay|shookHands) && (e.is(spoke) || !e.is(shookHands)))
+	v := e.converse(b, r, k, beat(t.now))
+	v.Proves = proves
+	if fromClient { // the checks for slow attacks watch the client, so the ends change places
+		e.state = e.state&^(waiting|inRequest|trickled|windowClosed) ^ openedUpward
 		e.seq, e.ack = r.Seq, r.Ack
 	}
-	e.state |= twoWay
-	v.Proves = e.prove()
-	if r.PayloadLen > 0 {
-		if e.state&(shookHands|spoke) == shookHands {
-			v.Proves = Handshake
-		}
-		e.state |= spoke
-		if r.App == traffic.AppHTTPRequest {
-			v.Signal = HTTPRequest
-		}
-	}
-	// last times the opener's pauses, so the other end only keeps the entry from going stale.
-	if beat(t.now)-e.last > 2*dormant {
-		e.last = beat(t.now) - dormant
-	}
 	return v
 }
 
-// segmentOnward handles a later segment from the end that opened the flow.
-func (t *Table) segmentOnward(e *entry, r *traffic.Record, signal Signal) Verdict {
-	if signal == SYNACK || signal == StrayRST {
-		if !e.is(proven) {
-			return Verdict{Signal: signal}
-		}
-		e.set(closed, signal == StrayRST)
-		return Verdict{Signal: ProvenTCP}
-	}
-
-	sent, received := int32(r.Seq-e.seq), int32(r.Ack-e.ack)
-	paused := beat(t.now)-e.last > pause
-	e.seq, e.ack, e.last = r.Seq, r.Ack, beat(t.now)
-	e.countPacket()
-	e.set(closed, signal == StrayFIN || e.is(closed))
-
+// answerOrAbort handles a SYN-ACK or RST. Neither proves anything: a spoofed SYN gets them too.
+func (e *entry) answerOrAbort(k Key, signal Signal) Verdict {
 	v := Verdict{Signal: ProvenTCP}
-	if e.is(twoWay) {
-		v.Facts = TwoWay
+	if e.isReply(k) {
+		v.Facts = Reply | TwoWay
+	} else if !e.is(proven) {
+		return Verdict{Signal: signal}
 	}
+	e.set(closed, signal == StrayRST)
+	return v
+}
+
+// proveByReply returns the signal that a segment to the flow's opener proves, if any.
+func (e *entry) proveByReply(r *traffic.Record) Signal {
+	e.state |= twoWay
+	if r.PayloadLen > 0 && e.state&(shookHands|spoke) == shookHands {
+		e.state |= spoke
+		return Handshake
+	}
+	return e.prove()
+}
+
+// proveOnward returns the signal that a segment from the flow's opener proves, and its own.
+func (e *entry) proveOnward(r *traffic.Record, stray Signal) (proves, own Signal) {
+	sent, received := int32(r.Seq-e.seq), int32(r.Ack-e.ack)
 	switch {
 	case !e.is(proven) && e.opening <= SYNACK:
-		v.Proves = e.prove()
 		e.state |= shookHands
-		received = 0
+		e.ack = r.Ack
 		if r.PayloadLen == 0 && e.opening != SYNACK {
-			v.Signal = Handshake
-			return v
+			return e.prove(), Handshake
 		}
 		e.state |= spoke
-	case !e.is(twoWay | shookHands):
-		if !e.inSequence(sent, received, r.PayloadLen > 0) {
-			// A closed window is the one thing that holds an honest connection's numbers still.
-			v.Signal = signal
-			if sent == 0 && received == 0 && r.PayloadLen == 0 {
-				e.noteWindow(&v, r, paused)
-			}
-			return v
-		}
-		v.Proves = e.prove()
-	}
-
-	// The opener's acknowledgements show what the other end sent, even where we cannot see it.
-	// One byte may be a FIN.
-	answered := received > 1
-	if e.state&(shookHands|spoke) == shookHands && (answered || r.PayloadLen > 0) {
-		v.Proves = Handshake
+	case !e.is(twoWay|shookHands) && !e.inSequence(sent, received, r.PayloadLen > 0):
+		return 0, stray
+	case e.state&(shookHands|spoke) == shookHands && (r.PayloadLen > 0 || received > 1):
 		e.state |= spoke
+		return Handshake, ProvenTCP
 	}
-	if answered {
-		e.state &^= waiting | inRequest
-	}
-	if r.PayloadLen > 0 {
-		e.noteData(&v, r, paused && sent > 0)
-	} else {
-		e.noteWindow(&v, r, paused)
-	}
-	return v
+	return e.prove(), ProvenTCP
 }
 
 // inSequence judges a flow that was joined in mid-stream and is seen in one direction. Floods
@@ -175,30 +147,4 @@ func (e *entry) inSequence(sent, received int32, carriesData bool) bool {
 		e.run++
 	}
 	return e.is(advanced) && e.run < maxRepeats
-}
-
-func (e *entry) noteData(v *Verdict, r *traffic.Record, freshAfterPause bool) {
-	switch {
-	case r.App == traffic.AppHTTPRequest:
-		v.Signal = HTTPRequest
-		e.state |= inRequest
-	case e.is(waiting) && freshAfterPause && r.PayloadLen <= trickleBytes:
-		v.Signal = Trickle
-		if e.is(inRequest) {
-			v.Facts |= InRequest
-		}
-	}
-	e.state |= waiting
-}
-
-func (e *entry) noteWindow(v *Verdict, r *traffic.Record, paused bool) {
-	// The scale is only known from the SYN.
-	tiny := r.Window == 0 || e.opening <= BareSYN && uint32(r.Window)<<(e.scale&15) < tinyWindow
-	if tiny && paused && e.state&(windowClosed|closed) == windowClosed && e.count < earlyPackets {
-		v.Signal = ClosedWindow
-		if e.is(shookHands) {
-			v.Facts |= SeenFromStart
-		}
-	}
-	e.set(windowClosed, tiny)
 }

@@ -145,10 +145,9 @@ func (m *Meter) addToBurst(b *Burst, p *packet) {
 	if b.Packets == b.nextProbe {
 		b.Probes = b.Probes[:len(b.Probes)+1]
 		probe := &b.Probes[len(b.Probes)-1]
-		payload := m.batch.Payload(p.Record)
-		p.sample(&probe.Sample, payload, 1)
+		m.sample(&probe.Sample, p, 1)
 		probe.Key, probe.Verdict = p.key, p.verdict
-		copy(probe.start[:], payload)
+		copy(probe.start[:], m.batch.Payload(p.Record))
 		if len(b.Probes) == cap(b.Probes) {
 			for i := range len(b.Probes) / 2 {
 				b.Probes[i] = b.Probes[2*i+int(m.random.Uint64()&1)]

@@ -146,10 +146,7 @@ func (m *Meter) closeSecond(id targetID, second uint32) {
 	}
 	b.endSecond(second)
 
-	t.lastSeen, t.lastRate = second, 0
-	for _, n := range packets {
-		t.lastRate += n
-	}
+	t.lastSeen = second
 }
 
 func describeSeries(i int, busiest *[classes]flow.Signal) (unit Unit, floor float64, signal flow.Signal) {

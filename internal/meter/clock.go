@@ -40,47 +40,48 @@ func (c *Clock) Now() int64 { return c.now }
 // Elapsed is the time between the first reading and the latest.
 func (c *Clock) Elapsed() time.Duration { return time.Duration(max(c.now-origin, 0)) }
 
-// read advances the clock to the first record. The others only serve to spot an outlier.
-func (c *Clock) read(records []traffic.Record) int64 {
-	t := records[0].Time + c.offset
-	if step := t - c.now; step < -maxStepBack || step > maxStepForward || c.now == 0 {
-		t = c.jump(records)
+// follow advances the clock to a timestamp, unless that is too far from the last to be believed.
+func (c *Clock) follow(stamp int64) bool {
+	step := stamp + c.offset - c.now
+	if step < -maxStepBack || step > maxStepForward || c.now == 0 {
+		return false
 	}
-	c.now = max(c.now, t)
-	return c.now
+	c.now += max(step, 0)
+	return true
 }
 
-func (c *Clock) jump(records []traffic.Record) int64 {
+// jump handles a first record that follow refused. The others only serve to spot an outlier.
+func (c *Clock) jump(records []traffic.Record) {
 	stamp := records[0].Time
 	if c.now == 0 {
-		return c.shiftTo(origin, stamp)
+		c.shiftTo(origin, stamp)
+		return
 	}
 	previous := c.now - c.offset
 	for i := 1; i < min(len(records), 1+lookAhead); i++ {
 		next := records[i].Time
 		if next >= previous-maxStepBack && (stamp < previous || next-previous < stamp-next) {
 			c.Outliers++
-			return c.now
+			return
 		}
 	}
 	switch {
 	case stamp < previous:
 		c.Steps++
-		return c.shiftTo(c.now+1, stamp)
+		c.shiftTo(c.now+1, stamp)
 	case stamp-previous > longestGap:
-		return c.shiftTo(c.now+longestGap, stamp)
+		c.shiftTo(c.now+longestGap, stamp)
 	default:
-		return stamp + c.offset
+		c.now = stamp + c.offset
 	}
 }
 
-func (c *Clock) shiftTo(reading, stamp int64) int64 {
-	c.offset = reading - stamp
+func (c *Clock) shiftTo(reading, stamp int64) {
+	c.now, c.offset = reading, reading-stamp
 	if len(c.shifts) == maxShifts {
 		c.shifts = append(c.shifts[:1], c.shifts[maxShifts/2:]...)
 	}
 	c.shifts = append(c.shifts, shift{reading, c.offset})
-	return reading
 }
 
 // Wall returns the timestamp that a reading came from.

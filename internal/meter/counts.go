@@ -85,12 +85,12 @@ func (c *Counts) busiest() flow.Signal {
 	return best
 }
 
-func (c *Counts) count(v flow.Verdict, bytes uint32) {
+func (c *Counts) count(v flow.Verdict, packets, size uint32) {
 	cell := &c.Signals[v.Signal]
-	cell.Packets++
-	cell.Bytes += uint64(bytes)
+	cell.Packets += packets
+	cell.Bytes += uint64(packets) * uint64(size)
 	if v.Has(flow.TwoWay) {
-		c.TwoWay++
+		c.TwoWay += packets
 	}
 	if v.Has(flow.Opens) {
 		c.opened[classOf[v.Signal]]++
@@ -98,4 +98,12 @@ func (c *Counts) count(v flow.Verdict, bytes uint32) {
 	if v.Proves.Doubtful() && !v.Has(flow.Reply) {
 		c.Signals[v.Proves].Proved++
 	}
+}
+
+func (c *Counts) total() uint32 {
+	var n uint32
+	for s := range c.Signals {
+		n += c.Signals[s].Packets
+	}
+	return n
 }

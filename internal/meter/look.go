@@ -35,6 +35,7 @@ func (m *Meter) attend(t *target, p *packet) {
 	s := m.suspects[t.suspect-1]
 	if len(s.Run) < RunLength {
 		s.Run = append(s.Run, Observation{*p.Record, p.verdict})
+		s.Run[len(s.Run)-1].Time = m.now
 	} else {
 		t.attention = s.open
 	}
@@ -82,6 +83,9 @@ func (m *Meter) tickUntil(now int64) {
 			m.endSecond()
 		}
 		m.nextTick += TickLength
+		m.refusedRate = 0
+		// While the reservoir has room for every packet, none is passed over.
+		m.thinning.adapt(uint32(m.reservoir.stride))
 		if len(m.suspects) > 0 {
 			m.lookAtAll(Meanwhile)
 		} else if len(m.active) == 0 {
@@ -123,7 +127,10 @@ func (m *Meter) endSecond() {
 		if !t.active {
 			continue // evicted and admitted again, so listed twice
 		}
-		m.closeSecond(id, m.targets.second)
+		// Under thinning, a few packets say nothing of a rate, and count as none.
+		if t.lastRate = t.counts.total(); t.lastRate > 2*(m.thinning.stride-1) {
+			m.closeSecond(id, m.targets.second)
+		}
 		if t.suspect != 0 {
 			m.suspects[t.suspect-1].base.add(&t.counts, 1)
 		} else if t.lastRate >= auditFloor && t.key.length == 128 && !t.key.remote {
@@ -138,7 +145,7 @@ func (m *Meter) endSecond() {
 
 	// An attacker can keep under every suspicion, so one busy host a second is examined anyway.
 	if audited != 0 && len(m.suspects) < MaxSuspects/2 {
-		if b := m.watch(audited, signal, false); b != nil {
+		if b := m.watch(audited, signal); b != nil {
 			b.Audit = true
 			b.suspect.keepTil[b.Signal] = m.now + 2*TickLength
 		}

@@ -35,12 +35,14 @@ type Meter struct {
 	suspects    []*Suspect
 	bursts      int
 	spareBursts []*Burst
-	looking     bool // the observer is running
+	refusedRate float64 // no burst was this slow at the last search in this tick
+	looking     bool    // the observer is running
 
 	reservoir reservoir
 	trail     trail
+	thinning  thinning
 
-	batch         *traffic.Batch
+	batch         traffic.Batch
 	now, nextTick int64
 
 	records, foreign, unexamined uint64
@@ -51,11 +53,14 @@ type packet struct {
 	*traffic.Record
 	key     flow.Key
 	verdict flow.Verdict
+	weight  uint32 // how many packets it is counted for
 }
 
-func (p *packet) sample(s *traffic.Sample, payload []byte, weight float32) {
+// sample copies the packet, with the clock's reading for its time.
+func (m *Meter) sample(s *traffic.Sample, p *packet, weight float32) {
 	*s = traffic.Sample{Record: *p.Record, Weight: weight}
-	copy(s.Head[:], payload)
+	s.Time = m.now
+	copy(s.Head[:], m.batch.Payload(p.Record))
 }
 
 // New returns a meter that shows its suspects to observer.
@@ -64,6 +69,7 @@ func New(cfg Config, observer Observer) *Meter {
 	m := &Meter{
 		observer: observer, random: *rand.NewPCG(cfg.Seed, 1), nextTick: origin,
 		flows: flow.NewTable(hash), targets: newTargets(hash), reservoir: newReservoir(),
+		thinning: thinning{stride: 1, drawnAt: 1},
 	}
 	if len(cfg.Networks) > 0 {
 		m.own = new(bart.Lite)
@@ -77,36 +83,40 @@ func New(cfg Config, observer Observer) *Meter {
 // Now is the clock's reading, or during a tick the tick's time.
 func (m *Meter) Now() int64 { return m.now }
 
-// Observe meters a batch. It replaces the records' timestamps with the clock's readings.
-func (m *Meter) Observe(b *traffic.Batch) {
-	m.batch = b
+// Observe meters a batch.
+func (m *Meter) Observe(batch *traffic.Batch) {
+	// The source may be writing the header of another batch, on the same cache line as this one's.
+	m.batch = *batch
+	b := &m.batch
 	m.records += uint64(len(b.Records))
 	var keys [64]flow.Key
 	for rest := b.Records; len(rest) > 0; {
 		n := min(len(rest), len(keys))
-		for i := range n {
-			keys[i] = m.flows.Key(&rest[i])
-		}
-		m.flows.Warm(keys[:n])
+		m.flows.Prepare(rest[:n], keys[:n])
 
 		i := 0
-		for i < n {
+		for ; i < n; i++ {
 			r := &rest[i]
-			r.Time = m.Clock.read(rest[i:])
-			if r.Time >= m.nextTick {
-				m.tickUntil(r.Time)
+			if !m.Clock.follow(r.Time) {
+				m.Clock.jump(rest[i:])
 			}
-			m.now = r.Time
-			p := packet{r, keys[i], m.flows.Track(b, r, keys[i])}
+			if m.Clock.now >= m.nextTick {
+				m.tickUntil(m.Clock.now)
+			}
+			m.now = m.Clock.now
+			p := packet{r, keys[i], m.flows.Track(b, r, keys[i], m.now), 1}
 			if r.Has(traffic.MarkCarrier) {
 				i += m.openTunnel(&p, rest[i+1:])
+			} else if p.verdict.Routine() {
+				if m.thinning.skip--; m.thinning.skip > 0 {
+					continue
+				}
+				p.weight = m.thinning.take(&m.random)
 			}
 			m.count(&p)
-			i++
 		}
 		rest = rest[i:]
 	}
-	m.batch = nil
 }
 
 // Finish gives the suspects a last look.
@@ -121,13 +131,12 @@ func (m *Meter) openTunnel(carrier *packet, following []traffic.Record) int {
 		depth++
 	}
 	inner := &following[depth-1]
-	inner.Time = m.now
 	if carrier.verdict.Signal.Doubtful() && (inner.Dst == carrier.Dst || m.underTunnelFlood(carrier.Dst)) {
 		return depth
 	}
 
-	p := packet{Record: inner, key: m.flows.Key(inner)}
-	p.verdict = m.flows.Track(m.batch, inner, p.key)
+	p := packet{Record: inner, key: m.flows.Key(inner), weight: 1}
+	p.verdict = m.flows.Track(&m.batch, inner, p.key, m.now)
 	genuine := !p.verdict.Signal.Doubtful()
 	// Waiting for a tunnel to settle keeps spoofed carriers from inventing a victim inside.
 	if carrier.verdict.Has(flow.Settled) {
@@ -165,7 +174,7 @@ func (m *Meter) count(p *packet) bool {
 		return false
 	}
 
-	score := uint8(1)
+	score := uint8(min(p.weight, 2*doubtfulScore))
 	remote := !m.isOwn(p.Dst)
 	if remote {
 		if !m.isOwn(p.Src) {
@@ -186,9 +195,11 @@ func (m *Meter) count(p *packet) bool {
 			t.active = true
 			m.active = append(m.active, id)
 		}
-		t.counts.count(v, p.WireLen)
+		t.counts.count(v, p.weight, p.WireLen)
 		if t.attention.Has(v.Signal) {
-			m.attend(t, p)
+			for range p.weight {
+				m.attend(t, p)
+			}
 		}
 		if v.Signal.Doubtful() {
 			if t.counts.Signals[v.Signal].Packets%4 == 0 {
@@ -201,9 +212,7 @@ func (m *Meter) count(p *packet) bool {
 		id = t.parent
 	}
 
-	if m.reservoir.skip > 0 {
-		m.reservoir.skip--
-	} else if !remote || narrowest != 0 {
+	if m.reservoir.skip -= int64(p.weight); m.reservoir.skip < 0 && (!remote || narrowest != 0) {
 		m.keep(narrowest, p)
 	}
 	return narrowest != 0

@@ -1,6 +1,8 @@
 package meter
 
 import (
+	"math"
+
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/traffic"
 )
@@ -27,11 +29,12 @@ func (t *trail) add(dst traffic.Addr, now int64, s flow.Signal) {
 func (t *trail) onset(k targetKey, s flow.Signal, now int64) (began int64, packets uint64) {
 	const gauge = 16 // packets by which the present rate is judged
 	began = now
+	mask := traffic.Addr{Hi: math.MaxUint64, Lo: math.MaxUint64}.Mask(k.length)
 	var seen uint64
 	var halfRate, best float64
 	for i := t.next; i > 0 && t.next-i < uint(len(t.marks)); i-- {
 		m := &t.marks[(i-1)%uint(len(t.marks))]
-		if m.signal != s || m.dst.Mask(k.length) != k.addr {
+		if (m.dst.Lo&mask.Lo^k.addr.Lo)|(m.dst.Hi&mask.Hi^k.addr.Hi)|uint64(m.signal^s) != 0 {
 			continue
 		}
 		seen++

@@ -29,7 +29,7 @@ type Kept struct {
 type reservoir struct {
 	samples []Kept
 	stride  uint64
-	skip    uint64
+	skip    int64 // packets until the next sample
 }
 
 func newReservoir() reservoir {
@@ -40,7 +40,7 @@ func (m *Meter) keep(id targetID, p *packet) {
 	r := &m.reservoir
 	r.samples = r.samples[:len(r.samples)+1]
 	k := &r.samples[len(r.samples)-1]
-	p.sample(&k.Sample, m.batch.Payload(p.Record), float32(r.stride))
+	m.sample(&k.Sample, p, float32(r.stride))
 	k.Key, k.Signal = p.key, p.verdict.Signal
 
 	// Addresses too quiet for a target share one stratum, so replies to spoofed sources displace
@@ -58,10 +58,11 @@ func (m *Meter) keep(id targetID, p *packet) {
 		r.thin(&m.random)
 		r.stride = min(2*r.stride, widestStride)
 	}
-	r.skip = m.random.Uint64() % (2*r.stride - 1)
+	// The overshoot of a packet that counts for several carries over, so that the rate stays true.
+	r.skip = max(r.skip, -int64(2*r.stride)) + 1 + int64(m.random.Uint64()%(2*r.stride-1))
 }
 
-// thin frees about a quarter of the reservoir, by cutting every stratum down to one quota.
+// thin frees over a third of the reservoir, by cutting every stratum down to one quota.
 func (r *reservoir) thin(random *rand.PCG) {
 	type tally struct{ samples, weight float32 }
 	tallies := make([]tally, strata)
@@ -82,7 +83,7 @@ func (r *reservoir) thin(random *rand.PCG) {
 		for _, n := range sizes {
 			total += min(n, float32(sixteenths)/16)
 		}
-		return total >= reservoirSize*3/4
+		return total >= reservoirSize*5/8
 	})) / 16
 
 	kept := r.samples[:0]

@@ -22,7 +22,7 @@ const (
 
 // suspicion is how many unproved packets in a second put a host under examination, and wideFactor
 // how many times that a prefix needs. It only has to be below what any detector would call an
-// attack. Counts are checked at multiples of four.
+// attack, and is a power of two from four up.
 var suspicion = [flow.Signals]uint32{
 	flow.SYN: 64, flow.BareSYN: 32, flow.SYNACK: 64, flow.StrayACK: 128, flow.StrayData: 128,
 	flow.StrayFIN: 128, flow.StrayRST: 128, flow.OddFlags: 32, flow.Handshake: 32, flow.HTTPRequest: 32,
@@ -88,7 +88,7 @@ func (s *Suspect) Claimed() flow.Set { return s.target().claimed }
 // Hold keeps the signal under examination until Release, and returns its burst. That is nil if
 // there is no room for one.
 func (s *Suspect) Hold(signal flow.Signal) *Burst {
-	b := s.meter.watch(s.id, signal, true)
+	b := s.meter.watch(s.id, signal)
 	if b != nil {
 		s.held |= flow.SetOf(signal)
 	}
@@ -143,8 +143,10 @@ func (m *Meter) consider(id targetID, signal flow.Signal) {
 		}
 		needed *= wideFactor
 	}
+	// The more suspects there are, the more it takes to be one, up to 16 times.
+	needed <<= len(m.suspects) / (MaxSuspects / 4)
 	// Checking at each multiple spares a busy target the work in between.
-	if cell.Packets%needed != 0 || cell.Packets < needed+cell.Proved+cell.Proved/4 {
+	if cell.Packets&(needed-1) != 0 || cell.Packets < needed+cell.Proved+cell.Proved/4 {
 		return
 	}
 	if b := &m.targets.baselines[id]; b.mature() && b.series[signal].level().Z(float64(cell.Packets)) < clipAt {
@@ -154,7 +156,7 @@ func (m *Meter) consider(id targetID, signal flow.Signal) {
 		m.targets.baselines[id].freeze(m.targets.second + freezeAfter)
 		return
 	}
-	if b := m.watch(id, signal, false); b != nil {
+	if b := m.watch(id, signal); b != nil {
 		b.Audit = false
 		b.suspect.keepTil[signal] = m.now + patience
 	}
@@ -164,7 +166,7 @@ func (m *Meter) raiseChange(id targetID, signal flow.Signal, c Change) {
 	if m.targets.at(id).key.remote || m.covered(id, signal) {
 		return
 	}
-	if b := m.watch(id, signal, false); b != nil {
+	if b := m.watch(id, signal); b != nil {
 		if b.Packets == 0 && b.Change == nil && b.Start == m.now && !signal.Doubtful() {
 			// Change detection needs a few seconds, whose packets are estimated from the last one's.
 			b.Onset = max(c.Since, c.At-longestWindow)
@@ -179,12 +181,12 @@ func (m *Meter) raiseChange(id targetID, signal flow.Signal, c Change) {
 }
 
 // watch returns the target's burst for the signal, and opens it if need be.
-func (m *Meter) watch(id targetID, signal flow.Signal, insist bool) *Burst {
+func (m *Meter) watch(id targetID, signal flow.Signal) *Burst {
 	t := m.targets.at(id)
 	if t.suspect != 0 && m.suspects[t.suspect-1].Bursts[signal] != nil {
 		return m.suspects[t.suspect-1].Bursts[signal]
 	}
-	if !m.makeRoom(t, signal, insist) {
+	if !m.makeRoom(t, signal) {
 		m.unexamined++
 		return nil
 	}
@@ -219,16 +221,16 @@ func (m *Meter) suspectOf(id targetID) *Suspect {
 
 // makeRoom drops the slowest burst that nobody holds, if the tables are full and the newcomer
 // is much faster. Otherwise many mild suspects could hide a flood.
-func (m *Meter) makeRoom(t *target, signal flow.Signal, insist bool) bool {
+func (m *Meter) makeRoom(t *target, signal flow.Signal) bool {
 	needsSuspect := t.suspect == 0 && len(m.suspects) == MaxSuspects
 	if !needsSuspect && m.bursts < maxBursts {
 		return true
 	}
-	if m.looking {
-		return false // the observer may be using any of them
+	least := float64(t.counts.Signals[signal].Packets) / 2
+	if m.looking || least <= m.refusedRate {
+		return false // the observer may be using any of them, or a like search has just failed
 	}
 	var slowest *Burst
-	least := float64(t.counts.Signals[signal].Packets) / 2
 	for _, s := range m.suspects {
 		if needsSuspect && s.held != 0 {
 			continue
@@ -239,11 +241,12 @@ func (m *Meter) makeRoom(t *target, signal flow.Signal, insist bool) bool {
 			weakest = s.Bursts[open]
 			sum += float64(weakest.Packets) / max(Seconds(m.now-weakest.Start), 0.01)
 		}
-		if weakest != nil && s.target() != t && m.now-weakest.Start > onsetMinAge && (sum < least || insist && slowest == nil) {
+		if weakest != nil && s.target() != t && m.now-weakest.Start > onsetMinAge && sum < least {
 			slowest, least = weakest, sum
 		}
 	}
 	if slowest == nil {
+		m.refusedRate = 1.5 * least
 		return false
 	}
 	s := slowest.suspect

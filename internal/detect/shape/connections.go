@@ -35,10 +35,6 @@ func (e *exam) stalled() (probes detect.Probes, connections, sources float64) {
 	return probes, share * e.Burst.Flows(), max(share*e.Burst.Sources(), 1)
 }
 
-func isWebPort(port uint16) bool {
-	return port == 80 || port == 443 || port == 8000 || port == 8080 || port == 8443
-}
-
 // slowRequests weighs connections that feed a server a few bytes at a time and get nothing back.
 // Telemetry does the same, so it takes an unfinished HTTP request, or a crowd at a web port.
 func (e *exam) slowRequests() {
@@ -47,12 +43,10 @@ func (e *exam) slowRequests() {
 		return
 	}
 	port := probes[0].DstPort
-	inRequest := func(p *meter.Probe) bool {
-		return p.Verdict.Has(flow.InRequest) || isWebPort(p.DstPort) && isText(p.Payload())
-	}
+	inRequest := func(p *meter.Probe) bool { return p.Verdict.Has(flow.InRequest) }
 	unfinished := probes.Share(inRequest)
 	isCrowded := connections >= crowded*sources
-	if unfinished < 0.5 && (!isWebPort(port) || !isCrowded) {
+	if unfinished < 0.5 && (!flow.IsWebPort(port) || !isCrowded) {
 		return
 	}
 

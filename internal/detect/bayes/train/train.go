@@ -93,7 +93,7 @@ func receivedBy(s *scenario.Scenario) []*inbox {
 			continue
 		}
 		r := &batch.Records[0]
-		verdict := flows.Track(&batch, r, flows.Key(r))
+		verdict := flows.Track(&batch, r, flows.Key(r), r.Time)
 		if !frame.Attack && !isOwn(s, r.Dst) {
 			continue
 		}
