@@ -3,9 +3,7 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"time"
 
@@ -55,15 +53,16 @@ func (r *Result) Attacks() int {
 	return n
 }
 
-// Analyze runs a source to its end. One goroutine reads and decodes while another meters and
-// detects, and records keep their order, so the result does not depend on the number of cores.
+// Analyze runs a source to its end. One goroutine reads, decodes and follows flows while another
+// counts and detects. Records keep their order, so the result does not depend on the number of cores.
 func Analyze(ctx context.Context, source Source, cfg meter.Config) (*Result, error) {
 	model, err := bayes.Shipped()
 	if err != nil {
 		return nil, err
 	}
 	j, m := judge.New(cfg, shape.Detector{}, change.Detector{}, bayes.New(model))
-	if err := pump(ctx, source, m.Observe); err != nil {
+	intake := meter.NewIntake(cfg)
+	if err := pump(ctx, source, intake, m); err != nil {
 		return nil, err
 	}
 	incidents := j.Finish()
@@ -72,9 +71,9 @@ func Analyze(ctx context.Context, source Source, cfg meter.Config) (*Result, err
 	result := &Result{
 		Records: totals.Frames, Packets: totals.Frames, Bytes: totals.Bytes,
 		Skipped: orEmpty(totals.Skipped), Malformed: orEmpty(totals.Malformed),
-		Start: m.Clock.Began(), End: m.Clock.Wall(m.Clock.Now()),
+		Start: m.Calendar.Began(), End: m.Calendar.Wall(m.Now()),
 		Networks: append([]netip.Prefix{}, cfg.Networks...), Seed: cfg.Seed,
-		Warnings:  append(append([]string{}, totals.Warnings...), warnings(m, j, totals.Frames)...),
+		Warnings:  append(append([]string{}, totals.Warnings...), warnings(intake, m, j, totals.Frames)...),
 		Incidents: append([]incident.Incident{}, incidents...),
 	}
 	return result, nil
@@ -87,40 +86,8 @@ func orEmpty(counts map[string]uint64) map[string]uint64 {
 	return counts
 }
 
-// batchesInFlight lets each side work on one batch and have another waiting.
-const batchesInFlight = 4
-
-// pump hands the source's batches to observe. The reader owns and closes filled.
-func pump(ctx context.Context, source Source, observe func(*traffic.Batch)) error {
-	free, filled := make(chan *traffic.Batch, batchesInFlight), make(chan *traffic.Batch, batchesInFlight)
-	for range batchesInFlight {
-		free <- new(traffic.Batch)
-	}
-	var err error
-	go func() {
-		defer close(filled)
-		for b := range free {
-			if err = ctx.Err(); err != nil {
-				return
-			}
-			if err = source.Read(b); err != nil {
-				return
-			}
-			filled <- b
-		}
-	}()
-	for b := range filled {
-		observe(b)
-		free <- b
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
-}
-
 // warnings says where the result is less sure than it looks.
-func warnings(m *meter.Meter, j *judge.Judge, frames uint64) []string {
+func warnings(in *meter.Intake, m *meter.Meter, j *judge.Judge, frames uint64) []string {
 	var lines []string
 	warn := func(when bool, n uint64, format string) {
 		if when {
@@ -128,12 +95,12 @@ func warnings(m *meter.Meter, j *judge.Judge, frames uint64) []string {
 		}
 	}
 	h := m.Health()
-	warn(h.Records == 0 && frames > 0, frames, "none of the %s frames holds an IP packet, so nothing was examined")
-	warn(h.Foreign > h.Records/10, h.Foreign, "%s packets are neither to nor from the own networks and were not examined: check --networks")
-	warn(h.Records > 100 && m.Clock.Elapsed() == 0, h.Records, "all %s packets have the same timestamp, so no rate can be judged")
-	warn(m.Clock.Steps > 0, m.Clock.Steps, "timestamps step back (%s times), so that traffic was taken in the order of the file")
-	warn(m.Clock.Outliers > 0, m.Clock.Outliers, "%s timestamps are far from their neighbours' and were ignored")
-	warn(h.DisplacedFlows > h.Records/100, h.DisplacedFlows, "there were too many flows to follow, and %s were forgotten early")
+	warn(in.Records == 0 && frames > 0, frames, "none of the %s frames holds an IP packet, so nothing was examined")
+	warn(h.Foreign > in.Records/10, h.Foreign, "%s packets are neither to nor from the own networks and were not examined: check --networks")
+	warn(in.Records > 100 && in.Clock.Elapsed() == 0, in.Records, "all %s packets have the same timestamp, so no rate can be judged")
+	warn(in.Clock.Steps > 0, in.Clock.Steps, "timestamps step back (%s times), so that traffic was taken in the order of the file")
+	warn(in.Clock.Outliers > 0, in.Clock.Outliers, "%s timestamps are far from their neighbours' and were ignored")
+	warn(in.Flows.Displaced > in.Records/100, in.Flows.Displaced, "there were too many flows to follow, and %s were forgotten early")
 	warn(h.RefusedTargets > 0, meter.MaxTargets, "more than %s addresses were busy at once, so the lighter ones were judged only as part of their prefixes")
 	warn(h.Unexamined > 0, meter.MaxSuspects, "more than %s targets looked suspicious at once, so the slower ones were not examined")
 	warn(j.Omitted > 0, j.Omitted, "%s further incidents are not listed")

@@ -17,13 +17,12 @@ const (
 )
 
 // datagram handles UDP, tunnels and every protocol without a handshake of its own.
-func (t *Table) datagram(r *traffic.Record, payload []byte, k Key) Verdict {
+func (t *Table) datagram(e *entry, b *traffic.Batch, r *traffic.Record, k Key) Verdict {
 	signal, ordinary := datagramSignals(r)
-	e := t.find(k)
 	if e == nil || beat(t.now)-e.last > datagramTTL {
 		e = t.open(e, k, signal)
 		if signal == Datagram || signal == OtherIP {
-			e.followsOn(payload)
+			e.followsOn(b.Payload(r))
 		}
 		return Verdict{Signal: signal, Facts: Opens}
 	}
@@ -44,7 +43,7 @@ func (t *Table) datagram(r *traffic.Record, payload []byte, k Key) Verdict {
 		v.Signal = DNSQuery
 	case e.opening == QUICInitial:
 		// A server answers spoofed Initials too, so only the sender can prove the flow.
-		if !reply && signal != QUICInitial && (len(payload) == 0 || payload[0]&quicLongHeader == 0) {
+		if !reply && signal != QUICInitial && (r.Captured == 0 || b.Payload(r)[0]&quicLongHeader == 0) {
 			v.Proves = e.prove()
 		} else if !reply && !e.is(proven) {
 			v.Signal = QUICInitial
@@ -54,7 +53,7 @@ func (t *Table) datagram(r *traffic.Record, payload []byte, k Key) Verdict {
 		if opening := e.prove(); opening != DNSQuery {
 			v.Proves = opening
 		}
-	case (signal == Datagram || signal == OtherIP) && e.followsOn(payload):
+	case (signal == Datagram || signal == OtherIP) && e.followsOn(b.Payload(r)):
 		v.Proves = e.prove()
 		if signal == Datagram {
 			v.Signal = Stream
@@ -123,15 +122,14 @@ func (e *entry) followsOn(payload []byte) bool {
 	return e.run >= sessionScore
 }
 
-func (t *Table) icmp(r *traffic.Record, payload []byte, k Key) Verdict {
+func (t *Table) icmp(e *entry, b *traffic.Batch, r *traffic.Record, k Key) Verdict {
 	if r.IsICMPError() {
-		quoted, ok := traffic.Quoted(r, payload)
+		quoted, ok := traffic.Quoted(r, b.Payload(r))
 		if ok && t.find(t.Key(&quoted)) != nil {
 			return Verdict{Signal: ProvenOther, Facts: Refusal}
 		}
 		return Verdict{Signal: ICMPError}
 	}
-	e := t.find(k)
 	if e != nil && e.isReply(k) && isEchoReply(r) && beat(t.now)-e.last < dormant {
 		return Verdict{Signal: ProvenOther, Facts: Reply | TwoWay}
 	}
@@ -165,8 +163,8 @@ func (t *Table) vouchForFragments(first *traffic.Record) {
 	e.last = beat(t.now)
 }
 
-func (t *Table) laterFragment(k Key) Verdict {
-	if e := t.find(k); e != nil && e.is(fragmented) && beat(t.now)-e.last < dormant {
+func (t *Table) laterFragment(e *entry) Verdict {
+	if e != nil && e.is(fragmented) && beat(t.now)-e.last < dormant {
 		return Verdict{Signal: ProvenOther}
 	}
 	return Verdict{Signal: Fragment}

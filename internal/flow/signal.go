@@ -104,10 +104,11 @@ const (
 // Verdict is how one packet stands.
 type Verdict struct {
 	Signal Signal
-	// Proves, if doubtful, is the signal of the earlier packet that this one vouches for.
+	// Proves, if not zero, is the signal of the earlier packet that this one vouches for.
 	// That packet went to this one's destination, or for a Reply to its source.
 	Proves Signal
 	Facts  Facts
+	_      byte // four bytes move as one
 }
 
 // Has reports whether any of the facts holds.
@@ -115,5 +116,5 @@ func (v Verdict) Has(f Facts) bool { return v.Facts&f != 0 }
 
 // Routine reports whether the packet only carries on a proven conversation.
 func (v Verdict) Routine() bool {
-	return !v.Signal.Doubtful() && !v.Proves.Doubtful() && !v.Has(Refusal)
+	return bit(v.Signal.Doubtful())|uint32(v.Proves)|uint32(v.Facts&Refusal) == 0
 }

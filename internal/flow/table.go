@@ -109,30 +109,26 @@ func (t *Table) bucket(k Key) *bucket { return &t.buckets[k>>(64-bucketBits)] }
 
 func tagOf(k Key) uint32 { return uint32(k>>15) | 1 }
 
-// Prepare works out the records' keys and starts to fetch their buckets, so that the cache misses
-// overlap instead of queueing up.
-func (t *Table) Prepare(records []traffic.Record, keys []Key) {
-	keys = keys[:len(records)]
-	h := t.Hasher
-	for i := range records {
-		r := &records[i]
-		ports := portMask(r)
-		keys[i] = h.join(h.end(r.Src, r.SrcPort&ports), h.end(r.Dst, r.DstPort&ports), r.Proto)
-	}
-	prefetch(t.buckets, keys)
-}
-
-func (t *Table) find(k Key) *entry {
-	b, tag := t.bucket(k), tagOf(k)
+func (t *Table) touch(b *bucket) {
 	if t.now-b.touched > bucketTTL {
 		b.ways = [bucketWays]entry{}
 	}
 	b.touched = t.now
+}
+
+func (b *bucket) find(k Key) *entry {
+	tag := tagOf(k)
 	// Which way holds the flow cannot be predicted, so it is computed.
-	if e := &b.ways[min(bit(b.ways[1].tag == tag)+2*bit(b.ways[2].tag == tag), bucketWays-1)]; e.tag == tag {
+	if e := &b.ways[bit(b.ways[1].tag == tag)|2*bit(b.ways[2].tag == tag)]; e.tag == tag {
 		return e
 	}
 	return nil
+}
+
+func (t *Table) find(k Key) *entry {
+	b := t.bucket(k)
+	t.touch(b)
+	return b.find(k)
 }
 
 // open starts the flow afresh in e, which find returned and may be nil.
@@ -169,43 +165,41 @@ func (t *Table) vacate(b *bucket) *entry {
 	return choice
 }
 
-// Track adds a packet, whose key is k, to its flow. now must never decrease.
-func (t *Table) Track(b *traffic.Batch, r *traffic.Record, k Key, now int64) Verdict {
+// Track adds the records, which are in b and came at about now, to their flows, and fills in a
+// key and a verdict for each. now must never decrease.
+func (t *Table) Track(b *traffic.Batch, records []traffic.Record, now int64, keys []Key, verdicts []Verdict) {
 	t.now = uint32(now >> beatShift)
-	var v Verdict
-	switch {
-	case r.Fragment == traffic.LaterFragment:
-		return t.laterFragment(k)
-	case r.Proto == traffic.TCP:
-		v = t.segment(b, r, k)
-	case r.IsICMP():
-		v = t.icmp(r, b.Payload(r), k)
-	default:
-		v = t.datagram(r, b.Payload(r), k)
+	keys, verdicts = keys[:len(records)], verdicts[:len(records)]
+	h := t.Hasher
+	for i := range records {
+		r := &records[i]
+		ports := portMask(r)
+		keys[i] = h.join(h.end(r.Src, r.SrcPort&ports), h.end(r.Dst, r.DstPort&ports), r.Proto)
 	}
-	if r.Fragment == traffic.FirstFragment && (!v.Signal.Doubtful() || v.Signal == Stream) {
-		t.vouchForFragments(r)
+	// Touching all the buckets first lets the cache misses overlap instead of queueing up.
+	for _, k := range keys {
+		t.touch(t.bucket(k))
 	}
-	return v
-}
 
-// Vindicated reports whether the flow of an earlier packet with this signal has since proved
-// it ordinary. It is false for signals that nothing proves, and for flows that were forgotten.
-func (t *Table) Vindicated(k Key, s Signal) bool {
-	e := t.find(k)
-	if e == nil {
-		return false
-	}
-	switch s {
-	case SYN, BareSYN, SYNACK, QUICInitial:
-		return e.is(proven)
-	case StrayACK, StrayData, StrayFIN:
-		return e.is(twoWay|shookHands) || e.is(advanced) && e.run < maxRepeats
-	case Handshake:
-		return e.is(spoke)
-	case Datagram, Stream, Reflected:
-		return e.is(twoWay) && e.count < 255 || e.run >= sessionScore && s == Datagram
-	default:
-		return false
+	for i, k := range keys {
+		r := &records[i]
+		e := t.bucket(k).find(k)
+		var v Verdict
+		switch {
+		case r.Proto == traffic.TCP && e != nil && e.is(established) && carriesOn(r):
+			v = e.converse(b, r, k, beat(t.now))
+		case r.Fragment == traffic.LaterFragment:
+			v = t.laterFragment(e)
+		case r.Proto == traffic.TCP:
+			v = t.segment(e, b, r, k)
+		case r.IsICMP():
+			v = t.icmp(e, b, r, k)
+		default:
+			v = t.datagram(e, b, r, k)
+		}
+		if r.Fragment == traffic.FirstFragment && (!v.Signal.Doubtful() || v.Signal == Stream) {
+			t.vouchForFragments(r)
+		}
+		verdicts[i] = v
 	}
 }

@@ -31,13 +31,14 @@ var signalOfFlags = func() (table [64]Signal) {
 	return table
 }()
 
-func (t *Table) segment(b *traffic.Batch, r *traffic.Record, k Key) Verdict {
-	signal := signalOfFlags[r.TCPFlags&63]
-	e := t.find(k)
-	if e != nil && e.is(established) && signal == StrayACK && r.Has(traffic.MarkTransport) {
-		return e.converse(b, r, k, beat(t.now))
-	}
+// carriesOn reports whether a segment neither opens nor closes its connection.
+func carriesOn(r *traffic.Record) bool {
+	return signalOfFlags[r.TCPFlags&63] == StrayACK && r.Has(traffic.MarkTransport)
+}
 
+// segment handles any TCP packet. Its flow is e, which may be nil.
+func (t *Table) segment(e *entry, b *traffic.Batch, r *traffic.Record, k Key) Verdict {
+	signal := signalOfFlags[r.TCPFlags&63]
 	switch {
 	case r.Has(traffic.MarkBadTransport):
 		signal = OddFlags

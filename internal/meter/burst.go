@@ -28,6 +28,8 @@ const (
 	onsetFactor = 2
 	onsetMinAge = int64(300 * time.Millisecond)
 
+	probeBytes = 64 // of payload: enough for a DNS name or an HTTP path
+
 	sketchPrecision = 10 // 1 KiB, and counts within about 3%
 )
 
@@ -36,7 +38,7 @@ type Probe struct {
 	traffic.Sample
 	Key     flow.Key
 	Verdict flow.Verdict
-	start   [64]byte
+	start   [probeBytes]byte
 }
 
 // Payload returns as much of the payload as the probe kept.
@@ -134,10 +136,10 @@ func (m *Meter) addToBurst(b *Burst, p *packet) {
 	b.Packets++
 	b.Bytes += uint64(p.WireLen)
 	b.Last = m.now
-	b.sources.sketch.InsertHash(m.flows.Addr(p.Src, 0))
+	b.sources.sketch.InsertHash(m.hash.Addr(p.Src, 0))
 	b.flows.sketch.InsertHash(p.key.Flow())
 	if b.suspect.wide {
-		b.destinations.sketch.InsertHash(m.flows.Addr(p.Dst, 0))
+		b.destinations.sketch.InsertHash(m.hash.Addr(p.Dst, 0))
 	}
 
 	// One packet at a random place in each stride follows the rate closely, and cannot fall in
@@ -145,9 +147,9 @@ func (m *Meter) addToBurst(b *Burst, p *packet) {
 	if b.Packets == b.nextProbe {
 		b.Probes = b.Probes[:len(b.Probes)+1]
 		probe := &b.Probes[len(b.Probes)-1]
-		m.sample(&probe.Sample, p, 1)
+		p.sample(&probe.Sample, 1)
 		probe.Key, probe.Verdict = p.key, p.verdict
-		copy(probe.start[:], m.batch.Payload(p.Record))
+		probe.start = p.start
 		if len(b.Probes) == cap(b.Probes) {
 			for i := range len(b.Probes) / 2 {
 				b.Probes[i] = b.Probes[2*i+int(m.random.Uint64()&1)]

@@ -19,13 +19,13 @@ const (
 	maxShifts = 1 << 16
 )
 
-// Clock turns timestamps into a time that never runs backwards, and back again for reports.
+// Clock turns timestamps into a time that never runs backwards.
 // When timestamps step back, the clock carries on from where it was: holding it still until they
 // caught up would squeeze the traffic in between into an instant, and make a flood of it.
 type Clock struct {
 	now    int64
-	offset int64 // clock minus timestamp
-	shifts []shift
+	offset int64   // clock minus timestamp
+	shifts []shift // those that no Calendar has been told of yet
 
 	// Steps counts the times that timestamps went back and stayed there, and Outliers the
 	// timestamps that were far from their neighbours' and were ignored.
@@ -34,23 +34,39 @@ type Clock struct {
 
 type shift struct{ from, offset int64 }
 
-// Now returns the latest reading.
-func (c *Clock) Now() int64 { return c.now }
-
 // Elapsed is the time between the first reading and the latest.
 func (c *Clock) Elapsed() time.Duration { return time.Duration(max(c.now-origin, 0)) }
 
-// follow advances the clock to a timestamp, unless that is too far from the last to be believed.
-func (c *Clock) follow(stamp int64) bool {
-	step := stamp + c.offset - c.now
-	if step < -maxStepBack || step > maxStepForward || c.now == 0 {
-		return false
+// advance moves the clock to the first record, and returns its reading.
+func (c *Clock) advance(records []traffic.Record) int64 {
+	if step := records[0].Time + c.offset - c.now; step >= -maxStepBack && step <= maxStepForward && c.now != 0 {
+		c.now += max(step, 0)
+	} else {
+		c.jump(records)
 	}
-	c.now += max(step, 0)
-	return true
+	return c.now
 }
 
-// jump handles a first record that follow refused. The others only serve to spot an outlier.
+// run follows advance. It fills in the readings of the first record and of those that come
+// smoothly after it and before until, and returns their number and whether any is a carrier.
+func (c *Clock) run(records []traffic.Record, until int64, readings []int64) (n int, tunnels bool) {
+	now, marks := c.now, records[0].Marks
+	readings[0] = now
+	records = records[:min(len(records), len(readings))]
+	for n = 1; n < len(records); n++ {
+		t := records[n].Time + c.offset
+		if t < now-maxStepBack || t >= until {
+			break
+		}
+		now = max(now, t)
+		readings[n] = now
+		marks |= records[n].Marks
+	}
+	c.now = now
+	return n, marks&traffic.MarkCarrier != 0
+}
+
+// jump handles a first record that is far from the last. The others only serve to spot an outlier.
 func (c *Clock) jump(records []traffic.Record) {
 	stamp := records[0].Time
 	if c.now == 0 {
@@ -78,14 +94,20 @@ func (c *Clock) jump(records []traffic.Record) {
 
 func (c *Clock) shiftTo(reading, stamp int64) {
 	c.now, c.offset = reading, reading-stamp
-	if len(c.shifts) == maxShifts {
-		c.shifts = append(c.shifts[:1], c.shifts[maxShifts/2:]...)
-	}
 	c.shifts = append(c.shifts, shift{reading, c.offset})
 }
 
+// Calendar turns the clock's readings back into timestamps.
+type Calendar struct{ shifts []shift }
+
+func (c *Calendar) add(shifts []shift) {
+	if c.shifts = append(c.shifts, shifts...); len(c.shifts) > maxShifts {
+		c.shifts = append(c.shifts[:1], c.shifts[len(c.shifts)-maxShifts/2:]...)
+	}
+}
+
 // Wall returns the timestamp that a reading came from.
-func (c *Clock) Wall(reading int64) time.Time {
+func (c *Calendar) Wall(reading int64) time.Time {
 	if len(c.shifts) == 0 {
 		return time.Time{}
 	}
@@ -94,7 +116,7 @@ func (c *Clock) Wall(reading int64) time.Time {
 }
 
 // Began returns the first timestamp.
-func (c *Clock) Began() time.Time { return c.Wall(origin) }
+func (c *Calendar) Began() time.Time { return c.Wall(origin) }
 
 // Seconds converts a difference of readings.
 func Seconds(span int64) float64 { return float64(span) / float64(time.Second) }

@@ -34,8 +34,7 @@ type Observer interface {
 func (m *Meter) attend(t *target, p *packet) {
 	s := m.suspects[t.suspect-1]
 	if len(s.Run) < RunLength {
-		s.Run = append(s.Run, Observation{*p.Record, p.verdict})
-		s.Run[len(s.Run)-1].Time = m.now
+		s.Run = append(s.Run, Observation{p.Record, p.verdict})
 	} else {
 		t.attention = s.open
 	}
@@ -77,6 +76,12 @@ func (m *Meter) startWindow(b *Burst, sudden bool) {
 
 // tickUntil runs the ticks that fall due up to the given time.
 func (m *Meter) tickUntil(now int64) {
+	if m.now = now; now >= m.nextTick {
+		m.runTicks(now)
+	}
+}
+
+func (m *Meter) runTicks(now int64) {
 	for m.nextTick <= now {
 		m.now = m.nextTick
 		if secondOf(m.now) != m.targets.second {
@@ -84,8 +89,6 @@ func (m *Meter) tickUntil(now int64) {
 		}
 		m.nextTick += TickLength
 		m.refusedRate = 0
-		// While the reservoir has room for every packet, none is passed over.
-		m.thinning.adapt(uint32(m.reservoir.stride))
 		if len(m.suspects) > 0 {
 			m.lookAtAll(Meanwhile)
 		} else if len(m.active) == 0 {
@@ -128,7 +131,7 @@ func (m *Meter) endSecond() {
 			continue // evicted and admitted again, so listed twice
 		}
 		// Under thinning, a few packets say nothing of a rate, and count as none.
-		if t.lastRate = t.counts.total(); t.lastRate > 2*(m.thinning.stride-1) {
+		if t.lastRate = t.counts.total(); t.lastRate > 2*(max(m.weight, 1)-1) {
 			m.closeSecond(id, m.targets.second)
 		}
 		if t.suspect != 0 {
@@ -140,7 +143,7 @@ func (m *Meter) endSecond() {
 		}
 		t.counts, t.active = Counts{}, false
 	}
-	m.active = m.active[:0]
+	m.active, m.weight = m.active[:0], 0
 	m.targets.second = secondOf(m.now)
 
 	// An attacker can keep under every suspicion, so one busy host a second is examined anyway.

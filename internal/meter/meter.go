@@ -21,14 +21,15 @@ type Config struct {
 	Seed uint64
 }
 
-// Meter turns records into suspects.
+// Meter turns an Intake's loads into suspects.
 type Meter struct {
-	Clock Clock
+	Calendar Calendar
 
 	observer Observer
 	own      *bart.Lite // nil when no networks were given
 	random   rand.PCG
-	flows    *flow.Table
+	hash     flow.Hasher
+	proofs   *proofs
 	targets  targets
 	active   []targetID // targets with packets in this second
 
@@ -40,27 +41,16 @@ type Meter struct {
 
 	reservoir reservoir
 	trail     trail
-	thinning  thinning
 
-	batch         traffic.Batch
 	now, nextTick int64
+	weight        uint32 // the most that a packet has counted for in this second
 
-	records, foreign, unexamined uint64
+	foreign, unexamined uint64
 }
 
-// packet is a record on its way through the meter.
-type packet struct {
-	*traffic.Record
-	key     flow.Key
-	verdict flow.Verdict
-	weight  uint32 // how many packets it is counted for
-}
-
-// sample copies the packet, with the clock's reading for its time.
-func (m *Meter) sample(s *traffic.Sample, p *packet, weight float32) {
-	*s = traffic.Sample{Record: *p.Record, Weight: weight}
-	s.Time = m.now
-	copy(s.Head[:], m.batch.Payload(p.Record))
+func (p *packet) sample(s *traffic.Sample, weight float32) {
+	*s = traffic.Sample{Record: p.Record, Weight: weight}
+	copy(s.Head[:], p.payload())
 }
 
 // New returns a meter that shows its suspects to observer.
@@ -68,8 +58,7 @@ func New(cfg Config, observer Observer) *Meter {
 	hash := flow.NewHasher(cfg.Seed)
 	m := &Meter{
 		observer: observer, random: *rand.NewPCG(cfg.Seed, 1), nextTick: origin,
-		flows: flow.NewTable(hash), targets: newTargets(hash), reservoir: newReservoir(),
-		thinning: thinning{stride: 1, drawnAt: 1},
+		hash: hash, proofs: new(proofs), targets: newTargets(hash), reservoir: newReservoir(),
 	}
 	if len(cfg.Networks) > 0 {
 		m.own = new(bart.Lite)
@@ -83,69 +72,39 @@ func New(cfg Config, observer Observer) *Meter {
 // Now is the clock's reading, or during a tick the tick's time.
 func (m *Meter) Now() int64 { return m.now }
 
-// Observe meters a batch.
-func (m *Meter) Observe(batch *traffic.Batch) {
-	// The source may be writing the header of another batch, on the same cache line as this one's.
-	m.batch = *batch
-	b := &m.batch
-	m.records += uint64(len(b.Records))
-	var keys [64]flow.Key
-	for rest := b.Records; len(rest) > 0; {
-		n := min(len(rest), len(keys))
-		m.flows.Prepare(rest[:n], keys[:n])
-
-		i := 0
-		for ; i < n; i++ {
-			r := &rest[i]
-			if !m.Clock.follow(r.Time) {
-				m.Clock.jump(rest[i:])
-			}
-			if m.Clock.now >= m.nextTick {
-				m.tickUntil(m.Clock.now)
-			}
-			m.now = m.Clock.now
-			p := packet{r, keys[i], m.flows.Track(b, r, keys[i], m.now), 1}
-			if r.Has(traffic.MarkCarrier) {
-				i += m.openTunnel(&p, rest[i+1:])
-			} else if p.verdict.Routine() {
-				if m.thinning.skip--; m.thinning.skip > 0 {
-					continue
-				}
-				p.weight = m.thinning.take(&m.random)
-			}
-			m.count(&p)
+// Observe meters a load.
+func (m *Meter) Observe(l *Load) {
+	m.Calendar.add(l.shifts)
+	for i := 0; i < len(l.packets); i++ {
+		p := &l.packets[i]
+		m.tickUntil(p.Time)
+		if p.Has(traffic.MarkCarrier) {
+			i++
+			m.openTunnel(p, &l.packets[i])
 		}
-		rest = rest[i:]
+		m.count(p)
 	}
+	m.tickUntil(l.until)
 }
 
 // Finish gives the suspects a last look.
 func (m *Meter) Finish() { m.lookAtAll(InputEnd) }
 
-// openTunnel meters the innermost of the packets that follow a carrier, and returns how many
-// there are. A tunnel that carries conversations, or traffic for a busy address, is only a
-// tunnel. Any other stays doubtful, as a flood at the outer address.
-func (m *Meter) openTunnel(carrier *packet, following []traffic.Record) int {
-	depth := 1
-	for following[depth-1].Has(traffic.MarkCarrier) {
-		depth++
-	}
-	inner := &following[depth-1]
+// openTunnel meters the innermost packet of a carrier. A tunnel that carries conversations, or
+// traffic for a busy address, is only a tunnel. Any other stays doubtful, as a flood at the
+// outer address.
+func (m *Meter) openTunnel(carrier *packet, inner *packet) {
 	if carrier.verdict.Signal.Doubtful() && (inner.Dst == carrier.Dst || m.underTunnelFlood(carrier.Dst)) {
-		return depth
+		return
 	}
-
-	p := packet{Record: inner, key: m.flows.Key(inner), weight: 1}
-	p.verdict = m.flows.Track(&m.batch, inner, p.key, m.now)
-	genuine := !p.verdict.Signal.Doubtful()
+	genuine := !inner.verdict.Signal.Doubtful()
 	// Waiting for a tunnel to settle keeps spoofed carriers from inventing a victim inside.
 	if carrier.verdict.Has(flow.Settled) {
-		genuine = m.count(&p) || genuine || carrier.Has(traffic.MarkMirror)
+		genuine = m.count(inner) || genuine || carrier.Has(traffic.MarkMirror)
 	}
 	if genuine {
 		carrier.verdict.Signal = flow.ProvenOther
 	}
-	return depth
 }
 
 func (m *Meter) underTunnelFlood(addr traffic.Addr) bool {
@@ -167,6 +126,8 @@ var oneWayUDP = flow.SetOf(flow.Datagram, flow.Stream, flow.Reflected, flow.QUIC
 // count adds a packet to its destination's targets, and reports whether there are any.
 func (m *Meter) count(p *packet) bool {
 	v := p.verdict
+	m.proofs.note(p.key, v)
+	m.weight = max(m.weight, p.weight)
 	if v.Has(flow.Refusal) || v.Proves.Doubtful() && v.Has(flow.Reply) || oneWayUDP.Has(v.Signal) {
 		m.countAtSource(p)
 	}
@@ -237,9 +198,7 @@ func (m *Meter) countAtSource(p *packet) {
 
 // Health counts what the meter could not do in full.
 type Health struct {
-	Records        uint64
 	Foreign        uint64 // packets neither from nor to the own networks
-	DisplacedFlows uint64 // proven flows forgotten while in use
 	EvictedTargets uint64
 	RefusedTargets uint64 // times that a busy address was counted only in its prefix
 	Unexamined     uint64 // suspicions for which stage 2 had no room
@@ -247,5 +206,5 @@ type Health struct {
 
 // Health returns the counters so far.
 func (m *Meter) Health() Health {
-	return Health{m.records, m.foreign, m.flows.Displaced, m.targets.evicted, m.targets.refused, m.unexamined}
+	return Health{m.foreign, m.targets.evicted, m.targets.refused, m.unexamined}
 }

@@ -12,7 +12,7 @@ import (
 const (
 	reservoirSize = 1 << 16 // 7 MiB
 	// The reservoir takes every packet until it is full, and then ever fewer, down to 1 in widestStride.
-	widestStride = 64
+	widestStride = 128
 	strata       = 1 << 16
 )
 
@@ -40,7 +40,7 @@ func (m *Meter) keep(id targetID, p *packet) {
 	r := &m.reservoir
 	r.samples = r.samples[:len(r.samples)+1]
 	k := &r.samples[len(r.samples)-1]
-	m.sample(&k.Sample, p, float32(r.stride))
+	p.sample(&k.Sample, float32(max(r.stride, uint64(p.weight))))
 	k.Key, k.Signal = p.key, p.verdict.Signal
 
 	// Addresses too quiet for a target share one stratum, so replies to spoofed sources displace
@@ -114,6 +114,3 @@ func (m *Meter) Sift(to netip.Prefix, keep func(*Kept) bool) {
 	}
 	m.reservoir.samples = samples[:n]
 }
-
-// Vindicated reports whether a packet that came with this signal has since proved ordinary.
-func (m *Meter) Vindicated(k flow.Key, s flow.Signal) bool { return m.flows.Vindicated(k, s) }

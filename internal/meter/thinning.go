@@ -20,19 +20,20 @@ type thinning struct {
 	seen    uint32 // in this tick
 }
 
-// take returns the weight of the packet that was picked, and picks the next.
-func (t *thinning) take(random *rand.PCG) uint32 {
-	weight := t.drawnAt
+// take returns the weight of the packet that was picked, and how far off the next is.
+func (t *thinning) take(random *rand.PCG) (weight uint32, skip int32) {
+	weight = t.drawnAt
 	t.seen += weight
-	t.drawnAt, t.skip = t.stride, 1
+	t.drawnAt, skip = t.stride, 1
 	if t.stride > 1 {
-		t.skip = int32(t.stride/2 + uint32(random.Uint64()>>32*uint64(t.stride+1)>>32))
+		skip = int32(t.stride/2 + uint32(random.Uint64()>>32*uint64(t.stride+1)>>32))
 	}
-	return weight
+	return weight, skip
 }
 
-// adapt sets the stride, up to most, for the rate of the tick that has ended.
-func (t *thinning) adapt(most uint32) {
-	t.stride = min(1<<bits.Len32(t.seen/routinePerTick/2), widestThinning, most)
-	t.seen = 0
+// adapt sets the stride for the rate of the tick that has ended. It stays small until more records
+// have come than the reservoir holds, so that a short capture's rules are checked on every packet.
+func (t *thinning) adapt(records uint64) {
+	wanted := min(uint64(t.seen)/routinePerTick, 2*records/reservoirSize, widestThinning)
+	t.stride, t.seen = 1<<bits.Len64(wanted/2), 0
 }

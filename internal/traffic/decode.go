@@ -41,12 +41,7 @@ func (b *Batch) DecodeFrame(link Link, time int64, frame []byte, wireLen uint32)
 }
 
 // Reset empties the batch and keeps its memory.
-func (b *Batch) Reset() {
-	// Another core has read the records. One sweep takes their cache lines back far sooner than
-	// the decoder would, one at a time.
-	clear(b.Records)
-	b.Records, b.Data = b.Records[:0], b.Data[:0]
-}
+func (b *Batch) Reset() { b.Records, b.Data = b.Records[:0], b.Data[:0] }
 
 func (b *Batch) addRecord(time int64, wireLen uint32) *Record {
 	n := len(b.Records)

@@ -41,7 +41,7 @@ func (j *Judge) conclude(d *dossier, closing []*dossier) (incident.Incident, boo
 		return incident.Incident{}, false
 	}
 
-	clock := &j.meter.Clock
+	clock := &j.meter.Calendar
 	inc := incident.Incident{
 		Kind: d.kind, Severity: d.severity, Direction: incident.Inbound, Target: d.target,
 		Start: clock.Wall(d.start), Detected: clock.Wall(d.detected), End: clock.Wall(d.end),

@@ -17,7 +17,7 @@ const (
 	// batchRecords ends a batch. Its last frame may add traffic.MaxTunnels more.
 	batchRecords = 8192
 	// batchBytes is few enough to be in the processor's cache still when they are decoded.
-	batchBytes = 512 << 10
+	batchBytes = 128 << 10
 )
 
 // Reader yields the frames of its files in order of time. Only Progress may be called while

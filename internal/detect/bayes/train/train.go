@@ -93,7 +93,8 @@ func receivedBy(s *scenario.Scenario) []*inbox {
 			continue
 		}
 		r := &batch.Records[0]
-		verdict := flows.Track(&batch, r, flows.Key(r), r.Time)
+		var verdict [1]flow.Verdict
+		flows.Track(&batch, batch.Records[:1], r.Time, make([]flow.Key, 1), verdict[:])
 		if !frame.Attack && !isOwn(s, r.Dst) {
 			continue
 		}
@@ -102,7 +103,7 @@ func receivedBy(s *scenario.Scenario) []*inbox {
 			in = &inbox{hostile: map[int64]bool{}}
 			byAddress[r.Dst], inboxes = in, append(inboxes, in)
 		}
-		in.packets = append(in.packets, meter.Observation{Record: *r, Verdict: verdict})
+		in.packets = append(in.packets, meter.Observation{Record: *r, Verdict: verdict[0]})
 		if frame.Attack {
 			in.hostile[r.Time] = true
 		}
