@@ -9,6 +9,9 @@ const (
 	// accident: a paused video closes its window only after megabytes.
 	tinyWindow   = 1024
 	earlyPackets = 128
+
+	// unanswered is what the server's next byte clears.
+	unanswered = waiting | inRequest | trickled
 )
 
 // bit is 1 for true, and compiles to no branch.
@@ -19,44 +22,52 @@ func bit(b bool) uint32 {
 	return 0
 }
 
-// converse follows a segment of a proven connection, and watches the client for slow attacks.
-// Most packets pass through here, and their direction and size cannot be predicted, so it
-// computes with bits and branches only on what is rare.
+// converse follows a segment of a proven connection. Most packets pass through here, and their
+// direction and size cannot be predicted, so it computes with bits and branches once.
 func (e *entry) converse(b *traffic.Batch, r *traffic.Record, k Key, now beat) Verdict {
 	back := bit(e.isReply(k))
-	onward := back ^ 1
-	idle := now - e.last
-	paused := bit(idle > pause)
-	data := onward & bit(r.PayloadLen > 0)
-	fresh := bit(int32(r.Seq-e.seq) > 0)
-	// The client's acknowledgements show what the server sent, even where we cannot see it.
-	// One byte may be a FIN.
-	answered := onward & bit(int32(r.Ack-e.ack) > 1)
-
-	e.state = e.state&^(state(answered)*(waiting|inRequest|trickled)) | state(back)*twoWay
-	trickle := data & fresh & paused & bit(r.PayloadLen <= trickleBytes) & bit(e.is(waiting))
-	bare := onward &^ data
-	tiny := bare & bit(uint32(r.Window)<<(e.scale&15) < tinyWindow)
-	e.state = e.state&^(state(bare&^tiny)*windowClosed) | state(data)*waiting
-
-	e.seq += (r.Seq - e.seq) & -onward
-	e.ack += (r.Ack - e.ack) & -onward
-	e.count += uint8(onward & bit(e.count < 255))
-	// last times the client's pauses, so the server only keeps the entry from going stale.
-	e.last += idle & -beat(onward|bit(idle > 2*dormant))
-
+	e.state |= state(back) * twoWay
+	e.count += uint8(bit(e.count < 255) &^ back)
 	v := Verdict{Signal: ProvenTCP, Facts: Facts(back)*Reply | Facts(bit(e.is(twoWay)))*TwoWay}
-	if trickle|tiny|bit(r.App == traffic.AppHTTPRequest) == 0 {
+
+	slow := (bit(r.PayloadLen-1 < trickleBytes) | bit(e.tinyWindow(r))) &^ back
+	if slow|uint32(r.App)|bit(now-e.last > 2*dormant) != 0 {
+		return e.watchClient(v, b, r, now)
+	}
+	return v
+}
+
+func (e *entry) tinyWindow(r *traffic.Record) bool {
+	return uint32(r.Window)<<(e.scale&15) < tinyWindow
+}
+
+// watchClient looks for slow attacks, by comparing each of the client's requests, small segments
+// and tiny windows with the last. Its acknowledgements show what the server sent in between, even
+// where that is out of view.
+func (e *entry) watchClient(v Verdict, b *traffic.Batch, r *traffic.Record, now beat) Verdict {
+	request := r.App == traffic.AppHTTPRequest
+	if request {
+		v.Signal = HTTPRequest
+	}
+	small := r.PayloadLen-1 < trickleBytes
+	if v.Has(Reply) || !request && !small && !e.tinyWindow(r) {
+		e.last = now - min(now-e.last, dormant) // no longer stale, and still after a pause
 		return v
 	}
+
+	sent, received, paused := r.Seq-e.seq, r.Ack-e.ack, now-e.last > pause
+	e.seq, e.ack, e.last = r.Seq, r.Ack, now
+	e.state &^= state(bit(received > 1)) * unanswered // one byte may be a FIN
 	switch {
-	case r.App == traffic.AppHTTPRequest:
-		v.Signal = HTTPRequest
-		e.state |= state(onward) * inRequest
-	case trickle != 0:
-		e.noteTrickle(&v, b, r)
-	default:
-		e.noteClosedWindow(&v, paused != 0)
+	case request:
+		e.state |= waiting | inRequest
+	case small:
+		if e.is(waiting) && paused && int32(sent) > 0 && (sent <= trickleBytes || e.is(inRequest)) {
+			e.noteTrickle(&v, b, r)
+		}
+		e.state |= waiting
+	case r.PayloadLen == 0:
+		e.noteClosedWindow(&v, paused && received <= 4*tinyWindow)
 	}
 	return v
 }
@@ -72,8 +83,8 @@ func (e *entry) noteTrickle(v *Verdict, b *traffic.Batch, r *traffic.Record) {
 	e.state |= trickled
 }
 
-func (e *entry) noteClosedWindow(v *Verdict, paused bool) {
-	if paused && e.state&(windowClosed|closed) == windowClosed && e.count < earlyPackets {
+func (e *entry) noteClosedWindow(v *Verdict, stalled bool) {
+	if stalled && e.state&(windowClosed|closed) == windowClosed && e.count < earlyPackets {
 		v.Signal = ClosedWindow
 		if e.is(shookHands) {
 			v.Facts |= SeenFromStart

@@ -85,9 +85,13 @@ func (t *Table) segment(e *entry, b *traffic.Batch, r *traffic.Record, k Key) Ve
 	e.set(established, e.is(twoWay|shookHands) && (e.is(spoke) || !e.is(shookHands)))
 	v := e.converse(b, r, k, beat(t.now))
 	v.Proves = proves
-	if fromClient { // the checks for slow attacks watch the client, so the ends change places
-		e.state = e.state&^(waiting|inRequest|trickled|windowClosed) ^ openedUpward
+	switch {
+	case fromClient: // the checks for slow attacks watch the client, so the ends change places
+		e.state = e.state&^(unanswered|windowClosed) ^ openedUpward
 		e.seq, e.ack = r.Seq, r.Ack
+	case !e.is(twoWay | shookHands): // the next packet has to follow on from this one
+		e.state &^= state(bit(r.Ack != e.ack)) * unanswered
+		e.seq, e.ack, e.last = r.Seq, r.Ack, beat(t.now)
 	}
 	return v
 }
@@ -141,7 +145,7 @@ func (e *entry) inSequence(sent, received int32, carriesData bool) bool {
 		e.state &^= advanced
 		return false
 	}
-	if received != 0 || sent != 0 && (carriesData || e.is(waiting)) {
+	if received != 0 || sent != 0 && carriesData {
 		e.state |= advanced
 		e.run = 0
 	} else if e.run < maxRepeats {

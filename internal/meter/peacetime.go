@@ -56,7 +56,7 @@ func (m *Meter) keep(id targetID, p *packet) {
 
 	if len(r.samples) == cap(r.samples) {
 		r.thin(&m.random)
-		r.stride = min(2*r.stride, widestStride)
+		r.stride = min(4*r.stride, widestStride)
 	}
 	// The overshoot of a packet that counts for several carries over, so that the rate stays true.
 	r.skip = max(r.skip, -int64(2*r.stride)) + 1 + int64(m.random.Uint64()%(2*r.stride-1))

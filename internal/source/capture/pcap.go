@@ -1,8 +1,10 @@
 package capture
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 
 	"github.com/weir/weir/internal/traffic"
 )
@@ -54,24 +56,54 @@ func (s *stream) startPcap() error {
 	return nil
 }
 
+// pcapRecord is the header that each frame has.
+type pcapRecord struct{ seconds, fraction, captured, wireLen uint32 }
+
+func (o byteOrder) pcapRecord(h *[16]byte) pcapRecord {
+	r := pcapRecord{binary.LittleEndian.Uint32(h[:]), binary.LittleEndian.Uint32(h[4:]), binary.LittleEndian.Uint32(h[8:]), binary.LittleEndian.Uint32(h[12:])}
+	if o.big {
+		return pcapRecord{bits.ReverseBytes32(r.seconds), bits.ReverseBytes32(r.fraction), bits.ReverseBytes32(r.captured), bits.ReverseBytes32(r.wireLen)}
+	}
+	return r
+}
+
+// blank is true of what a crash leaves in space that was set aside for the file.
+func (r pcapRecord) blank() bool { return r.seconds|r.captured|r.wireLen == 0 }
+
+func (r pcapRecord) time(tick int64) int64 { return int64(r.seconds)*1e9 + int64(r.fraction)*tick }
+
 func (s *stream) scanPcap() bool {
-	data, order, headerLen := s.unread(), s.order, s.pcap.headerLen
+	data, headerLen := s.unread(), s.pcap.headerLen
 	if len(data) < 16 {
 		return s.wait(headerLen)
 	}
-	seconds, captured, wireLen := order.u32(data, 0), order.u32(data, 8), order.u32(data, 12)
-	if captured > maxFrame {
-		return s.failLength(captured)
-	}
-	if seconds|captured|wireLen == 0 { // what a crash leaves in space that was set aside for the file
+	r := s.order.pcapRecord((*[16]byte)(data))
+	size := headerLen + int(r.captured)
+	switch {
+	case r.captured > maxFrame:
+		return s.failLength(r.captured)
+	case r.blank():
 		return s.fail("zeros stand where a packet should begin")
-	}
-	size := headerLen + int(captured)
-	if len(data) < size {
+	case len(data) < size:
 		return s.wait(size)
 	}
 	f := &s.head
-	f.time = int64(seconds)*1e9 + int64(order.u32(data, 4))*s.pcap.tick
-	f.from, f.to, f.size, f.wireLen = headerLen, size, size, wireLen
+	f.time, f.from, f.to, f.size, f.wireLen = r.time(s.pcap.tick), headerLen, size, size, r.wireLen
 	return true
+}
+
+// decodePcap decodes the window's frames up to a time, and stops before any that needs scanPcap's
+// attention. It exists to keep the position in a register.
+func (s *stream) decodePcap(b *traffic.Batch, until int64, tally *traffic.Tally) {
+	data, pos := s.buf, s.pos
+	for len(data)-pos >= 16 && len(b.Records) < batchRecords {
+		r := s.order.pcapRecord((*[16]byte)(data[pos:]))
+		from, time := pos+s.pcap.headerLen, r.time(s.pcap.tick)
+		if r.captured > maxFrame || from+int(r.captured) > len(data) || r.blank() || time > until {
+			break
+		}
+		pos = from + int(r.captured)
+		tally.Add(r.wireLen, b.Decode(s.head.link, time, from, pos, r.wireLen))
+	}
+	s.pos = pos
 }

@@ -17,7 +17,7 @@ const (
 	// batchRecords ends a batch. Its last frame may add traffic.MaxTunnels more.
 	batchRecords = 8192
 	// batchBytes is few enough to be in the processor's cache still when they are decoded.
-	batchBytes = 128 << 10
+	batchBytes = 256 << 10
 )
 
 // Reader yields the frames of its files in order of time. Only Progress may be called while
@@ -87,6 +87,9 @@ func (r *Reader) Read(b *traffic.Batch) error {
 func (r *Reader) readInPlace(b *traffic.Batch, s *stream) {
 	b.Data = s.borrow(b.Data)
 	until := r.timeline.nextStart()
+	if !s.isNG {
+		s.decodePcap(b, until, &r.tally)
+	}
 	for f := &s.head; len(b.Records) < batchRecords && s.scan() && f.time <= until; s.advance() {
 		r.tally.Add(f.wireLen, b.Decode(f.link, f.time, s.pos+f.from, s.pos+f.to, f.wireLen))
 	}
