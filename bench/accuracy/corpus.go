@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/source/scenario"
@@ -159,21 +160,28 @@ func Overlays(captures string) ([]Trial, error) {
 			if attack.folder != "attack" || attack.weak || base.folder != "benign" || slices.Contains(onlyIPv6, base.name) {
 				continue
 			}
-			trials = append(trials, Trial{Group: RealOverlays, Name: attack.name + " over " + base.name, run: func() (Outcome, error) {
-				overlay, err := scenario.NewOverlay(scenario.OverlayOptions{
-					Base: base.path, Attack: attack.path, Victim: attack.victim, IsAttack: ownPackets[attack.name],
-				})
-				if err != nil {
-					return Outcome{}, err
-				}
-				r, _, err := analyzeGenerated(overlay, nil)
-				if err != nil {
-					return Outcome{}, err
-				}
-				o := outcomeOf(r)
-				return o, o.scoreRules(o.wantOne(r, host(overlay.Host()), attack.vectors, attack.noticeWillDo()), overlay)
-			}})
+			trials = append(trials,
+				Trial{Group: RealOverlays, Name: attack.name + " over the middle of " + base.name, run: attack.over(base, 0)},
+				Trial{Group: RealOverlays, Name: attack.name + " over the start of " + base.name, run: attack.over(base, scenario.AlreadyRunning)})
 		}
 	}
 	return trials, err
+}
+
+func (f file) over(base file, start time.Duration) func() (Outcome, error) {
+	return func() (Outcome, error) {
+		overlay, err := scenario.NewOverlay(scenario.OverlayOptions{
+			Base: base.path, Attack: f.path, Victim: f.victim, IsAttack: ownPackets[f.name], Start: start,
+		})
+		if err != nil {
+			return Outcome{}, err
+		}
+		r, _, err := analyzeGenerated(overlay, nil)
+		if err != nil {
+			return Outcome{}, err
+		}
+		o := outcomeOf(r)
+		err = o.scoreRules(o.wantOne(r, host(overlay.Host()), f.vectors, f.noticeWillDo()), overlay)
+		return o, err
+	}
 }

@@ -21,7 +21,6 @@ type RuleScore struct {
 	Dropped, Limited float64
 	// RateLimit is set when a rule is a rate limit.
 	RateLimit bool
-	Nftables  []string
 }
 
 func (o *Outcome) scoreRules(inc *incident.Incident, c scenario.Capture) error {
@@ -34,8 +33,9 @@ func (o *Outcome) scoreRules(inc *incident.Incident, c scenario.Capture) error {
 	}
 	score := &RuleScore{}
 	var drops, limits []string
+	var claimed float64
 	for _, r := range inc.Rules {
-		score.Nftables = append(score.Nftables, r.Nftables)
+		claimed += r.AttackShare
 		if r.Action == rule.Drop.String() {
 			drops = append(drops, "("+r.Tcpdump+")")
 			continue
@@ -61,6 +61,9 @@ func (o *Outcome) scoreRules(inc *incident.Incident, c scenario.Capture) error {
 	if score.Attack < MinAttackShare {
 		o.fault("the rules match %s of the attack", incident.Percent(score.Attack))
 	}
+	if claimed > score.Attack+1-MinAttackShare {
+		o.fault("the rules claim %s of the attack and match %s", incident.Percent(claimed), incident.Percent(score.Attack))
+	}
 	if score.Dropped > MaxCollateral {
 		o.fault("the rules drop %s of the legitimate packets", incident.Percent(score.Dropped))
 	}
@@ -84,8 +87,7 @@ func countMatches(c scenario.Capture, part scenario.Part, lists ...[]string) ([]
 		if len(expressions) == 0 {
 			continue
 		}
-		// The optimiser takes minutes over a few hundred sources, and changes no result.
-		tcpdump := exec.Command("tcpdump", "-O", "--count", "-r", pcap.Name(), strings.Join(expressions, " or "))
+		tcpdump := exec.Command("tcpdump", "--count", "-r", pcap.Name(), strings.Join(expressions, " or "))
 		var complaint bytes.Buffer
 		tcpdump.Stderr = &complaint
 		out, err := tcpdump.Output()

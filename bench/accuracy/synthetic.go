@@ -97,7 +97,8 @@ func (p play) judge(rules bool) (Outcome, error) {
 	want := truth.Attacks[0]
 	inc := o.wantOne(r, want.Target, want.Vectors, false)
 	if rules {
-		return o, o.scoreRules(inc, s)
+		err = o.scoreRules(inc, s)
+		return o, err
 	}
 	if inc != nil {
 		o.checkDetails(inc, want)

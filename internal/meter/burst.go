@@ -18,7 +18,7 @@ const (
 	shortestWindow = int64(time.Second)
 	windowPackets  = 3000
 	longestWindow  = int64(20 * time.Second)
-	// Requests have longer windows: it takes a while to see a client repeat itself.
+	// Until they are found to be an attack, requests have longer windows: it takes a while to see a client repeat itself.
 	requestWindow = int64(10 * time.Second)
 
 	// lookEvery is how many packets bring a look forward from the next tick.
@@ -172,7 +172,7 @@ func (b *Burst) surged(now int64) bool {
 
 func (b *Burst) due(now int64) bool {
 	age, shortest := now-b.Start, shortestWindow
-	if b.Signal == flow.HTTPRequest {
+	if b.Signal == flow.HTTPRequest && !b.suspect.Claimed().Has(b.Signal) {
 		shortest = requestWindow
 	}
 	return age >= longestWindow || age >= shortest && b.Packets >= windowPackets

@@ -69,12 +69,15 @@ func (m *Meter) reference(id targetID) (*baseline, Source) {
 		return own, Young
 	}
 	t := m.targets.at(id)
+	if t.born < secondOf(origin)+quietAfter {
+		return own, NoBaseline // its prefixes are no older
+	}
 	for p := t.parent; p != 0; p = m.targets.at(p).parent {
 		if b := &m.targets.baselines[p]; b.known() {
 			return b, Borrowed
 		}
 	}
-	if t.born >= secondOf(origin)+quietAfter && m.targets.refused == 0 {
+	if m.targets.refused == 0 {
 		return &m.targets.baselines[0], Borrowed
 	}
 	return own, NoBaseline

@@ -10,10 +10,11 @@ const (
 	provedOpening uint16 = 1 << iota
 	provedTwoWay
 	provedData
-	proofBits = provedOpening | provedTwoWay | provedData
+	relapsed
+	proofBits = provedOpening | provedTwoWay | provedData | relapsed
 )
 
-// relapses are signals that take back a proof. A flood on one five-tuple passes a test by chance
+// relapses are signals that take back a proof for good. A flood on one five-tuple passes a test by chance
 // now and then, or gets one answer.
 var relapses = flow.SetOf(flow.StrayACK, flow.StrayData, flow.StrayFIN, flow.Datagram, flow.Reflected)
 
@@ -24,7 +25,7 @@ func (ps *proofs) slot(k flow.Key) (slot *uint16, tag uint16) {
 func (ps *proofs) note(k flow.Key, v flow.Verdict) {
 	slot, tag := ps.slot(k)
 	switch {
-	case v.Proves != 0 || v.Signal == flow.Stream:
+	case v.Proves != 0:
 		*slot = tag | provedOpening
 		if v.Has(flow.TwoWay) {
 			*slot |= provedTwoWay
@@ -33,7 +34,7 @@ func (ps *proofs) note(k flow.Key, v flow.Verdict) {
 			*slot |= provedData
 		}
 	case relapses.Has(v.Signal) && !v.Has(flow.Opens) && *slot&^proofBits == tag:
-		*slot = 0
+		*slot = tag | relapsed
 	}
 }
 

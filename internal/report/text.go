@@ -171,13 +171,20 @@ func (p page) rule(label string, r *incident.Rule) {
 	if r.Note != "" {
 		p.field("", "%s", r.Note)
 	}
-	p.field("tcpdump", "%s", r.Tcpdump)
-	p.field("nftables", "%s", r.Nftables)
-	i := 0
-	for line := range strings.Lines(r.FlowSpec) {
-		p.field(firstOnly(i, "FlowSpec"), "%s", strings.TrimSpace(line))
-		i++
+	p.field("tcpdump", "%s", clipped(r.Tcpdump))
+	p.field("nftables", "%s", clipped(r.Nftables))
+	if r.FlowSpec != "" {
+		p.field("FlowSpec", "%s", strings.ReplaceAll(clipped(r.FlowSpec), "\n", "\n            "))
 	}
+}
+
+// clipped replaces a rule that lists a whole botnet. Part of a filter would be a wrong filter.
+func clipped(text string) string {
+	const longest = 1500
+	if len(text) > longest {
+		return "(too long for this report: see --format json)"
+	}
+	return strings.TrimSpace(text)
 }
 
 // sparkline draws rates as bars from zero to their peak, with a blank for silence.

@@ -65,12 +65,13 @@ type dossier struct {
 	sources    float64
 	timeline   timeline
 	samples    sampler
+	senders    senders
 }
 
 func newDossier(target netip.Prefix, c *detect.Case, deep bool) *dossier {
 	d := &dossier{
 		target: target, remote: c.Suspect.Remote, kind: c.Kind, severity: incident.Notice,
-		detected: c.Now, vectors: map[string]float64{}, samples: sampler{limit: fewSamples},
+		detected: c.Now, vectors: map[string]float64{}, senders: senders{}, samples: sampler{limit: fewSamples},
 	}
 	if deep && c.Kind != incident.Anomaly {
 		d.samples.limit = deepSamples
@@ -307,6 +308,9 @@ func (d *dossier) absorb(o *dossier) {
 	}
 	d.sources = max(d.sources, o.sources)
 	d.timeline.absorb(&o.timeline)
+	for a, c := range o.senders {
+		d.senders.add(a, c, maxSenders+len(o.senders)) // with no limit, the order cannot matter
+	}
 	for _, s := range o.samples.kept {
 		d.samples.add(s, o.samples.weight)
 	}

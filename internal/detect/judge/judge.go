@@ -153,6 +153,9 @@ func (j *Judge) fileWindow(s *meter.Suspect, b *meter.Burst) {
 	for _, d := range j.open {
 		if cl := d.claimOn(s, b.Signal); cl != nil && (f != nil && (f.kind == incident.Anomaly) == (d.kind == incident.Anomaly) || cl.companion) {
 			d.file(cl, b, f)
+			if f != nil && f.sourcesProven {
+				j.fileSenders(d, b, f)
+			}
 			return
 		}
 	}

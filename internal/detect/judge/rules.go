@@ -24,13 +24,10 @@ var usuallyLegitimate = flow.SetOf(flow.Stream, flow.HTTPRequest, flow.DNSQuery,
 
 // rules mines the filters for a dossier's attack.
 func (j *Judge) rules(d *dossier, attack, vindicated []sample) []incident.Rule {
-	problem := mine.Problem{Target: d.target, SourcesProven: true}
+	problem := mine.Problem{Target: d.target, Culprits: d.senders.culprits()}
 	var packets, usual float64
 	for _, s := range d.strands {
 		packets, usual = packets+s.packets, usual+s.usual
-		if s.best != nil && !s.best.sourcesProven {
-			problem.SourcesProven = false
-		}
 	}
 	problem.Lookalikes = min(max(usual-float64(len(vindicated))*d.samples.weight, 0)/packets, 0.9)
 	for _, s := range attack {
@@ -61,12 +58,9 @@ func (j *Judge) rules(d *dossier, attack, vindicated []sample) []incident.Rule {
 // has the meter forget the attack's own, which would otherwise pass for peacetime next time.
 func (j *Judge) addLegitimate(problem *mine.Problem, d *dossier, attack []sample) {
 	signals := d.signals()
-	flows, senders := map[uint64]bool{}, map[traffic.Addr]bool{}
+	flows := map[uint64]bool{}
 	for _, s := range attack {
 		flows[s.key.Flow()] = true
-		if best := d.strands[s.signal].best; best != nil && best.sourcesProven {
-			senders[s.Src] = true
-		}
 	}
 
 	var trustedUntil, first, last int64
@@ -76,10 +70,12 @@ func (j *Judge) addLegitimate(problem *mine.Problem, d *dossier, attack []sample
 			trustedUntil = d.start - min(max((d.start-first)/2, second), longestLeadIn)
 		}
 		during := k.Time >= d.start-meter.TickLength && k.Time <= d.end+companionSlack
-		if k.Time >= trustedUntil || senders[k.Src] && k.Time >= d.start-longestLeadIn {
+		c := d.senders[k.Src]
+		hostile := c.hostile > c.ordinary
+		if k.Time >= trustedUntil || hostile && k.Time >= d.start-longestLeadIn {
 			unproved := k.Signal.Doubtful() && !j.vindicated(d, k.Key, k.Signal)
 			switch {
-			case flows[k.Key.Flow()], senders[k.Src], unproved && signals.Has(k.Signal):
+			case flows[k.Key.Flow()], hostile, unproved && signals.Has(k.Signal):
 				return false
 			case unproved && during && !usuallyLegitimate.Has(k.Signal):
 				return true // it may be either, so it is no witness

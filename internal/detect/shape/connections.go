@@ -16,7 +16,7 @@ const (
 
 func (e *exam) exhaustion(vector string) {
 	e.Kind, e.SourcesProven = incident.Exhaustion, true
-	e.Preludes = flow.SetOf(flow.HTTPRequest)
+	e.Preludes = flow.SetOf(flow.HTTPRequest, flow.StrayACK, flow.StrayData)
 	e.Vectors = append(e.Vectors, vector)
 }
 

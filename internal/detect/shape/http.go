@@ -56,9 +56,12 @@ func (e *exam) httpRequests() {
 	perSource := e.packets / e.Burst.Sources()
 	eachSecond := perSource / max(e.Burst.Span(), 0.01)
 	hammering := perSource >= 2.5 && eachSecond >= 5
+	// Browsers' cookies and referrers give their requests hundreds of lengths.
+	stamped := onePath && dodgesCaches && len(asking) >= 100 && asking.Spread(detect.Length).Repeated >= 0.9
 	// A large botnet takes seconds to come round again, but a few of its members do so at once.
-	returning := perSource >= persistent || dodgesCaches && (perSource >= 2.5 || e.Surge() && asking.Spread(detect.Src).Repeated >= 0.04)
-	if !hammering && !returning || behindNAT(asking) {
+	returning := perSource >= persistent ||
+		dodgesCaches && (perSource >= 2.5 || (stamped || e.Surge()) && asking.Spread(detect.Src).Repeated >= 0.04)
+	if !e.goesOn() && (!hammering && !returning || behindNAT(asking)) {
 		return
 	}
 
@@ -74,10 +77,15 @@ func (e *exam) httpRequests() {
 	if dodgesCaches {
 		e.add(1, "each has a new random part, which gets it past caches")
 	}
-	if hammering {
+	switch {
+	case hammering:
 		e.add(2, "each source sends %s requests a second", incident.About(eachSecond))
-	} else if dodgesCaches && perSource >= persistent {
+	case dodgesCaches && perSource >= persistent:
 		e.add(1.5, "each source has sent %s of them", incident.About(perSource))
+	case stamped:
+		e.add(1.5, "they have only a few lengths, unlike the requests of different browsers")
+	case e.goesOn() && (dodgesCaches || e.Surge()):
+		e.add(1.5, "they carry on the pattern of the attack")
 	}
 }
 

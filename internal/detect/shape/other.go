@@ -23,8 +23,12 @@ func (e *exam) fragments() {
 	e.flood("fragment-flood")
 	e.add(4, "%s sent %s that are part of no conversation", e.from(), e.volume())
 	// The largest datagram has 44 later fragments to its first.
-	if firsts := e.context.Packets(flow.All &^ flow.SetOf(flow.Fragment, flow.ProvenTCP)); firsts < e.packets/50 {
+	few, datagrams := e.packets/50, e.context.Signals[flow.Datagram]
+	switch {
+	case e.context.Packets(flow.All&^flow.SetOf(flow.Fragment, flow.ProvenTCP)) < few:
 		e.add(3, "their first fragments are missing, so they can never be reassembled")
+	case float64(datagrams.Packets) >= few && datagrams.Proved <= datagrams.Packets/100 && e.others(flow.Stream) < few:
+		e.add(2.5, "their first fragments get no answer and show no sign of a session")
 	}
 	if e.Burst.Sources() >= manyPeers {
 		e.add(3, "honest fragments come from a few hosts, not from so many")
@@ -45,6 +49,13 @@ func (e *exam) tunnel() {
 	e.add(4, "%s sent %s in one direction", e.from(), e.volume())
 	if e.Burst.Sources() >= manyPeers {
 		e.add(2, "a real tunnel has a few ends, not so many")
+	}
+	const innerHeaders = 100
+	if probes.Share(func(p *meter.Probe) bool {
+		return !p.Has(traffic.MarkCarrier) && p.Captured < min(p.PayloadLen, innerHeaders)
+	}) >= 0.3 {
+		// The snap length hides what they carry.
+		e.NoticeOnly = e.Burst.Sources() < manyPeers && probes.Spread(detect.Length).TopShare < 0.95
 	}
 	if carried := e.others(flow.ProvenOther) - e.usualPackets(flow.ProvenOther); carried < e.packets/10 {
 		e.add(2.5, "nothing inside them is part of a conversation")

@@ -129,24 +129,28 @@ func (e *exam) amplified() bool {
 func (e *exam) reflected() {
 	all := e.Probes()
 	fragmented := all.Share(isFirstFragment)
-	if !e.passes(reflectionFloor) && (fragmented < 0.5 || e.Burst.Sources() < minReflectors) {
+	if !e.passes(reflectionFloor) && (fragmented < 0.5 || e.Burst.Sources() < minReflectors && !e.goesOn()) {
 		return
 	}
 	r := e.replies()
 	services := servicesOf(all)
-	if unusual := slices.DeleteFunc(slices.Clone(services), service.ordinary); len(unusual) > 0 {
-		services = unusual
-	} else if r != repliesAbsent || !e.Surge() {
-		return
+	unusual := slices.DeleteFunc(slices.Clone(services), service.ordinary)
+	if len(unusual) == 0 {
+		if r != repliesAbsent || !e.Surge() {
+			return
+		}
+		unusual = services
 	}
-	e.Member = fromServices(services)
+	// Services too small to name belong to the attack too, but for those that every host uses.
+	named := fromServices(unusual)
+	e.Member = func(p *meter.Probe) bool { return named(p) || p.SrcPort != dnsPort && p.SrcPort != ntpPort }
 	probes := all.Where(e.Member)
 	e.unproved *= float64(len(probes)) / float64(len(all))
 	if len(probes) == 0 || !e.passes(reflectionFloor) && fragmented < 0.5 {
 		return
 	}
 
-	e.add(5, "%s sent %s from port %s that nobody asked for", e.from(), e.volume(), e.reflectedBy(services))
+	e.add(5, "%s sent %s from port %s that nobody asked for", e.from(), e.volume(), e.reflectedBy(unusual))
 	e.weighReplies()
 	if e.Burst.Sources() >= minReflectors {
 		e.add(2, "so many servers answer at once only if someone forged the target's address")

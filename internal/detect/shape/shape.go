@@ -57,6 +57,9 @@ const (
 	// Once a target is under attack, less is needed to find that it goes on or has more vectors.
 	leniency = 4
 
+	// A capture that ends amid this many packets a second may be too short to reach a floor.
+	torrent = 20_000
+
 	// Below minorShare of a target's packets, a signal may just be a large network's background.
 	minorShare = 0.25
 )
@@ -121,8 +124,11 @@ func (e *exam) passes(f floor) bool {
 			f.rate = widePrefixRate
 		}
 	}
-	if e.Suspect.Claimed() != 0 {
+	switch {
+	case e.Suspect.Claimed() != 0:
 		f = floor{f.burst / leniency, f.rate / leniency}
+	case e.Moment == meter.InputEnd && e.unproved >= torrent*e.Burst.Span() && f.rate > 0:
+		f.burst /= 2
 	}
 	return f.passedBy(e.unproved, e.Burst.Span())
 }
@@ -157,10 +163,13 @@ func (e *exam) attackShare() float64 {
 	return attack / max(attack+ordinary, 1)
 }
 
+// goesOn reports whether earlier windows of this signal were found to be an attack.
+func (e *exam) goesOn() bool { return e.Suspect.Claimed().Has(e.signal) }
+
 // scanning reports whether the burst is more like a sweep or a port scan than a flood.
 func (e *exam) scanning() bool {
 	const fewSources, packetsPerAddress = 16, 6
-	if e.Suspect.Claimed().Has(e.signal) {
+	if e.goesOn() {
 		return false
 	}
 	if !e.Suspect.Prefix.IsSingleIP() && e.Burst.Sources() <= fewSources && e.packets < packetsPerAddress*e.Burst.Destinations() {

@@ -57,9 +57,13 @@ func (e *exam) synACK() {
 }
 
 func (e *exam) oddFlags() {
-	if e.Probes().Share(func(p *meter.Probe) bool { return p.TCPFlags == traffic.FIN }) >= 0.7 {
+	const randomFlags = 8
+	switch flags := e.Probes().Spread(func(p *meter.Probe) uint64 { return uint64(p.TCPFlags) }); {
+	case flags.Top == uint64(traffic.FIN) && flags.TopShare >= 0.7:
 		e.flood("fin-flood")
-	} else {
+	case flags.Distinct >= randomFlags: // some of the flags that are drawn will be legal
+		e.flood("tcp-flag-flood", flow.BareSYN, flow.SYNACK, flow.StrayACK, flow.StrayData, flow.StrayFIN, flow.StrayRST)
+	default:
 		e.flood("tcp-flag-flood")
 	}
 	e.add(9, "%s sent %s", e.from(), e.volume())

@@ -13,6 +13,8 @@ import (
 const (
 	quicPort    = 443
 	manyServers = 200
+	// callRate is more packets a second than one call or game sends.
+	callRate = 300
 )
 
 // replies is what is known of the target's answers to one-way UDP.
@@ -50,7 +52,15 @@ func (e *exam) weighReplies() replies {
 
 func isFirstFragment(p *meter.Probe) bool { return p.Fragment == traffic.FirstFragment }
 
-func looksLikeQUIC(p *meter.Probe) bool { return flow.LooksLikeQUIC(p.Payload()) }
+// areQUIC reports whether the probes look like packets of QUIC connections. Away from its port,
+// the first byte must also vary, as header protection makes it.
+func areQUIC(probes detect.Probes) bool {
+	return probes.Share(func(p *meter.Probe) bool { return flow.LooksLikeQUIC(p.Payload()) }) >= 0.7 &&
+		(probes.Share(func(p *meter.Probe) bool { return p.SrcPort == quicPort || p.DstPort == quicPort }) >= 0.5 ||
+			probes.Spread(func(p *meter.Probe) uint64 { return uint64(p.Head[0]) }).TopShare < 0.5)
+}
+
+func fromQUICPort(p *meter.Probe) bool { return p.SrcPort == quicPort }
 
 // datagrams weighs one-way UDP that shows no sign of a session.
 func (e *exam) datagrams() {
@@ -71,11 +81,11 @@ func (e *exam) datagrams() {
 	if probes.Share(func(p *meter.Probe) bool { return p.DstPort == 0 && p.Has(traffic.MarkTransport) }) >= 0.5 {
 		e.add(3, "they go to port 0, where no service can listen")
 	}
-	if r != repliesAbsent && probes.Share(func(p *meter.Probe) bool { return p.SrcPort == quicPort }) >= 0.5 {
+	if r != repliesAbsent && probes.Share(fromQUICPort) >= 0.5 {
 		e.NoticeOnly = true
 		e.add(-4, "they come from port 443, as QUIC downloads do")
 	}
-	if perFlow := e.packets / e.Burst.Flows(); !reflection && perFlow >= 3 && perFlow < 500*e.Burst.Span() && r != repliesAbsent {
+	if perFlow := e.packets / e.Burst.Flows(); !reflection && r != repliesAbsent && perFlow >= 3 && perFlow < callRate*e.Burst.Span() {
 		e.add(-2.5, "they form steady flows of modest rate, as calls and games do")
 	}
 }
@@ -101,7 +111,7 @@ func (e *exam) weighPayloads(probes detect.Probes, reflection bool) {
 	switch {
 	case starts.Repeated >= 0.7:
 		e.add(3, "%s of them repeat the same payload", incident.Percent(starts.Repeated))
-	case visible.Share(looksLikeQUIC) >= 0.7:
+	case areQUIC(visible):
 		e.add(-4, "they look like packets of QUIC connections")
 	case isNoise(visible):
 		e.add(2.5, "their payloads are noise, with no header in common")
@@ -124,7 +134,7 @@ func isNoise(probes detect.Probes) bool {
 // that, so it takes many reflectors, or a torrent of small packets, and never their shape alone.
 func (e *exam) streams() {
 	probes := e.Probes()
-	if probes.Share(func(p *meter.Probe) bool { return p.SrcPort == quicPort || looksLikeQUIC(p) }) >= 0.5 {
+	if probes.Share(fromQUICPort) >= 0.5 || areQUIC(probes) {
 		return
 	}
 	switch {
@@ -147,7 +157,7 @@ func (e *exam) quicInitials() {
 	if !e.passes(e.floor) {
 		return
 	}
-	if e.Probes().Share(func(p *meter.Probe) bool { return p.SrcPort == quicPort }) >= 0.5 {
+	if e.Probes().Share(fromQUICPort) >= 0.5 {
 		e.flood("quic-reflection", flow.ICMPError)
 	} else {
 		e.flood("quic-flood")

@@ -28,8 +28,9 @@ type Problem struct {
 	Bystanders []traffic.Sample
 	// PeacetimeSeconds is how long the peacetime samples span.
 	PeacetimeSeconds float64
-	// SourcesProven says that the sources finished TCP handshakes, so they are not spoofed.
-	SourcesProven bool
+	// Culprits are sources known to attack over finished TCP handshakes, so that they are not
+	// spoofed, each with a measure of how much it sent.
+	Culprits map[traffic.Addr]int
 }
 
 // Proposal is a rule and what it is expected to do.
@@ -66,8 +67,8 @@ func Rules(p Problem) []Proposal {
 	}
 	m := newMiner(&p)
 	for _, f := range m.families {
-		if p.SourcesProven && f.kind == tcp {
-			m.mineProvenSources(f)
+		if len(p.Culprits) > 0 && f.kind == tcp {
+			m.mineCulprits(f)
 		}
 		if m.wantsDrop() {
 			m.chooseHeavySources(f)

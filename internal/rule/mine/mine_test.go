@@ -240,7 +240,10 @@ func TestAnyAttackGetsTheSameProposalsTwice(t *testing.T) {
 		p := Problem{
 			Attack:     many(1<<w.IntN(10), w.mixed(draws[:1<<w.IntN(4)]...)),
 			Peacetime:  many(w.IntN(3)*200, w.server),
-			Lookalikes: float64(w.IntN(5)) / 4, SourcesProven: w.IntN(4) == 0,
+			Lookalikes: float64(w.IntN(5)) / 4,
+		}
+		if w.IntN(4) == 0 {
+			p.Culprits = culprits(p.Attack)
 		}
 		if !reflect.DeepEqual(w.mine(t, p), w.mine(t, p)) {
 			t.Fatal("two runs differ")

@@ -29,10 +29,9 @@ type finding struct {
 	note   string
 	attack bitset // all the attack rows that it matches, whatever other rules do
 	hits   totals
-	lucky  int // how many of those rows it matches only because they are in the sample
 }
 
-func (m *miner) accept(f *family, ts *terms, action rule.Action, note string) *finding {
+func (m *miner) accept(f *family, ts *terms, action rule.Action, note string) {
 	attack := f.attack.matching(ts)
 	m.findings = append(m.findings, finding{
 		family: f, match: f.match(ts), action: action, note: note,
@@ -40,7 +39,6 @@ func (m *miner) accept(f *family, ts *terms, action rule.Action, note string) *f
 	})
 	m.covered += attack.and(f.left).count()
 	f.left = f.left.without(attack)
-	return &m.findings[len(m.findings)-1]
 }
 
 // adds counts the attack rows that the finding matches and none of the others does.
@@ -79,7 +77,7 @@ func (m *miner) proposals() []Proposal {
 	left := m.excess
 	for i := range m.findings {
 		d := &m.findings[i]
-		gain := min(left, float64(max(0, d.adds(m.findings[:i])-d.lucky)))
+		gain := min(left, float64(d.adds(m.findings[:i])))
 		left -= gain
 		p := m.propose(d)
 		p.AttackShare, p.Framing = gain/m.excess, d.family.framing(d.attack)

@@ -12,6 +12,8 @@ import (
 const (
 	beamWidth = 8
 	maxDepth  = 5
+	// maxRanges stops detours from piling up into a term that nobody can read.
+	maxRanges = 12
 
 	// Once this many rows were visited, the beam narrows to one, so that an attack made to be
 	// hard cannot hold up the answer. A node counts as nodeWork rows more.
@@ -71,7 +73,7 @@ func (m *miner) root(f *family, spared bitset) *node {
 // with returns the node narrowed by a term, or nil if that leaves fewer than minGain attack rows.
 func (n *node) with(f *family, column field, values rule.Set, minGain int) *node {
 	if before := n.terms[column]; len(before) > 0 {
-		if values = common(before, values); slices.Equal(values, before) {
+		if values = common(before, values); slices.Equal(values, before) || len(values) > maxRanges {
 			return nil
 		}
 	}

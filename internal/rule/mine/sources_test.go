@@ -2,7 +2,6 @@ package mine
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"testing"
 
@@ -25,7 +24,7 @@ func TestHeavyHittersDiscountReportedDescendants(t *testing.T) {
 }
 
 func TestProvenSourcesAreBlockedWhateverTheySend(t *testing.T) {
-	for _, c := range []struct{ bots, stride, rules int }{{1, 1, 1}, {200, 256, 1}, {600, 256, 3}, {1000, 1, 1}} {
+	for _, c := range []struct{ bots, stride, rules int }{{1, 1, 1}, {200, 256, 1}, {2500, 256, 3}, {4000, 1, 1}} {
 		w := newWorld()
 		client := func() traffic.Sample {
 			return w.tcp(w.ephemeral(), 443, []uint8{syn, ack, ack, psh | ack, psh | ack}[w.IntN(5)], w.between(52, 600))
@@ -34,7 +33,7 @@ func TestProvenSourcesAreBlockedWhateverTheySend(t *testing.T) {
 		regular := changed(client, func(s *traffic.Sample) { s.Src = addr("198.51.100.1") })
 		got := w.mine(t, Problem{
 			Attack: slices.Concat(many(4000, bot), many(40, client), many(40, regular)), Lookalikes: 0.02,
-			Peacetime: append(many(2000, w.server), many(50, regular)...), SourcesProven: true,
+			Peacetime: append(many(2000, w.server), many(50, regular)...), Culprits: culprits(append(many(40_000, bot), regular())),
 		})
 		closing := changed(bot, func(s *traffic.Sample) { s.TCPFlags, s.IPLen = rst, 40 })
 		stopped, harmed := share(got, rule.Drop, many(2000, closing)), share(got, rule.Drop, many(2000, w.mixed(client, regular)))
@@ -61,25 +60,16 @@ func TestProvenSourceWithHonestUsersIsLimited(t *testing.T) {
 	proxy := changed(
 		func() traffic.Sample { return w.tcp(w.ephemeral(), 443, psh|ack, w.between(52, 600)) },
 		func(s *traffic.Sample) { s.Src = addr("198.51.100.1") })
-	got := w.mine(t, Problem{Attack: many(1000, proxy), Peacetime: append(many(900, w.server), many(100, proxy)...), SourcesProven: true})
+	got := w.mine(t, Problem{Attack: many(1000, proxy), Peacetime: append(many(900, w.server), many(100, proxy)...), Culprits: culprits(many(9, proxy))})
 	if want := "limit to 1000 packets/s: TCP from 198.51.100.1 to 192.0.2.10 port 443"; len(got) != 1 || got[0].Rule.String() != want {
 		t.Errorf("want only %q", want)
 	}
 }
 
-func TestShareOfALargeBotnetIsNotOverstated(t *testing.T) {
-	w := newWorld()
-	bot := changed(
-		func() traffic.Sample { return w.tcp(w.ephemeral(), 443, ack, 52) },
-		func(s *traffic.Sample) { s.Src = traffic.AddrFrom4(10<<24 + uint32(w.IntN(1300))<<8) })
-	got := w.mine(t, Problem{Attack: many(4096, bot), SourcesProven: true})
-	var claimed float64
-	for _, p := range got {
-		if p.Rule.Action == rule.Drop {
-			claimed += p.AttackShare
-		}
+func culprits(samples []traffic.Sample) map[traffic.Addr]int {
+	counts := map[traffic.Addr]int{}
+	for _, s := range samples {
+		counts[s.Src]++
 	}
-	if stopped := share(got, rule.Drop, many(5000, bot)); math.Abs(claimed-stopped) > 0.05 {
-		t.Errorf("claimed %v, but stopped %v", claimed, stopped)
-	}
+	return counts
 }

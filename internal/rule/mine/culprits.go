@@ -1,22 +1,17 @@
 package mine
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/weir/weir/internal/rule"
 	"github.com/weir/weir/internal/traffic"
 )
 
-const (
-	// maxSources is the most prefixes in one rule.
-	maxSources = 256
-	// repeats is how many samples make a repeat source.
-	repeats = 2
-)
+// maxSources is the most prefixes in one rule.
+const maxSources = 1024
 
-// mineProvenSources blocks the repeat sources from the attacked service, whatever they send.
-func (m *miner) mineProvenSources(f *family) {
+// mineCulprits blocks the culprits from the attacked service, whatever they send.
+func (m *miner) mineCulprits(f *family) {
 	ts := terms{dstPort: m.attackedPorts(f)}
 	if len(ts[dstPort]) == 0 {
 		return
@@ -25,25 +20,20 @@ func (m *miner) mineProvenSources(f *family) {
 	for row := range f.spared.matching(&ts).all() {
 		clients = append(clients, m.ledger.witnesses[tcp][row])
 	}
-	counts, levels := f.connectedSenders(f.attack.matching(&ts)), sourceLevels(f.target)
-	strangers, known := sortOut(heavyHitters(counts, levels[:1], repeats), clients)
+	counts, levels := m.problem.Culprits, sourceLevels(f.target)
+	strangers, known := sortOut(heavyHitters(counts, levels[:1], 1), clients)
 	if len(strangers) > maxSources {
 		strangers = bySite(strangers, counts, levels[1], clients)
 	}
 
 	ts[source] = chosen
 	try := func(senders []sender, action rule.Action, note string) {
-		senders = m.needed(senders)
+		senders = senders[:min(len(senders), maxSources)]
 		f.chooseSources(senders)
 		if len(senders) == 0 || f.attack.matching(&ts).and(f.left).count() < m.minGain {
 			return
 		}
-		found := m.accept(f, &ts, action, note)
-		for _, s := range senders {
-			if s.count == repeats { // with any one sample fewer, it would not be listed
-				found.lucky += s.count
-			}
-		}
+		m.accept(f, &ts, action, note)
 	}
 	for batch := range slices.Chunk(strangers, maxSources) {
 		if m.wantsDrop() {
@@ -54,30 +44,6 @@ func (m *miner) mineProvenSources(f *family) {
 		// These may be proxies or NATs with honest users behind them.
 		try(known, rule.RateLimit, cannotSeparate+": the same sources send both")
 	}
-}
-
-// needed cuts off the senders that the excess does not account for. They are the lightest, and
-// so the likeliest to be ordinary clients.
-func (m *miner) needed(senders []sender) []sender {
-	n := 0
-	for left := m.uncovered(); left > 0 && n < min(len(senders), maxSources); n++ {
-		left -= float64(senders[n].count)
-	}
-	return senders[:n]
-}
-
-// connectedSenders counts the sources of the rows, but for those that never sent an ACK: they
-// may belong to a spoofed SYN flood that runs alongside.
-func (f *family) connectedSenders(rows bitset) map[traffic.Addr]int {
-	counts, _ := f.senders(rows, len(f.attack.samples))
-	connected := map[traffic.Addr]bool{}
-	for row := range rows.all() {
-		if s := f.attack.samples[row]; s.TCPFlags&traffic.ACK != 0 {
-			connected[s.Src] = true
-		}
-	}
-	maps.DeleteFunc(counts, func(a traffic.Addr, _ int) bool { return !connected[a] })
-	return counts
 }
 
 // bySite shortens a long list: a prefix that holds many of the counted sources, and none of the
