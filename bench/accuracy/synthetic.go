@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/incident"
@@ -113,6 +114,16 @@ func (o *Outcome) checkDetails(inc *incident.Incident, want scenario.Attack) {
 	}
 	if want.Source.IsValid() && !want.Source.Overlaps(inc.Source) {
 		o.fault("source %s, want %s", inc.Source, want.Source)
+	}
+	if want.Kind == scenario.KindFlood {
+		length := want.End.Sub(want.Start)
+		if off := inc.Start.Sub(want.Start).Abs() + inc.End.Sub(want.End).Abs(); off > length/4 {
+			o.fault("the start and end are off by %v in %v", off, length)
+		}
+		// Of a flood of requests, weir counts the requests alone.
+		if ratio := float64(inc.Packets) / float64(want.Packets); (ratio < 0.8 || ratio > 1.2) && !slices.Contains(want.Vectors, "http-flood") {
+			o.fault("%d packets, want %d", inc.Packets, want.Packets)
+		}
 	}
 	if !want.Reaches10k.IsZero() && want.Kind == scenario.KindFlood {
 		delay := inc.Detected.Sub(want.Reaches10k)

@@ -152,14 +152,18 @@ func isEchoReply(r *traffic.Record) bool {
 	return r.ICMPType == echoReply4
 }
 
-// vouchForFragments lets later fragments, which have no ports, share the standing of the first.
-func (t *Table) vouchForFragments(first *traffic.Record) {
+// vouchForFragments lets later fragments, which have no ports, share the standing of the latest
+// first fragment between the same hosts.
+func (t *Table) vouchForFragments(first *traffic.Record, ordinary bool) {
 	k := t.key(first, 0)
 	e := t.find(k)
 	if e == nil {
+		if !ordinary {
+			return
+		}
 		e = t.open(e, k, ProvenOther)
 	}
-	e.state |= fragmented
+	e.set(fragmented, ordinary)
 	e.last = beat(t.now)
 }
 

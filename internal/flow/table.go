@@ -197,8 +197,8 @@ func (t *Table) Track(b *traffic.Batch, records []traffic.Record, now int64, key
 		default:
 			v = t.datagram(e, b, r, k)
 		}
-		if r.Fragment == traffic.FirstFragment && (!v.Signal.Doubtful() || v.Signal == Stream) {
-			t.vouchForFragments(r)
+		if r.Fragment == traffic.FirstFragment {
+			t.vouchForFragments(r, !v.Signal.Doubtful() || v.Signal == Stream)
 		}
 		verdicts[i] = v
 	}

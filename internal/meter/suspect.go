@@ -125,6 +125,9 @@ func (s *Suspect) Covered(signal flow.Signal) bool { return s.meter.covered(s.id
 
 func (m *Meter) covered(id targetID, signal flow.Signal) bool {
 	t := m.targets.at(id)
+	if t.claimed.Has(signal) {
+		return false // its prefixes do not get to see these packets
+	}
 	for p := m.targets.at(t.parent); p != m.targets.at(0); p = m.targets.at(p.parent) {
 		if p.claimed.Has(signal) && m.suspects[p.suspect-1].cover.Overlaps(t.key.prefix()) {
 			return true

@@ -25,8 +25,9 @@ const (
 	vectorShare = 0.01
 )
 
-// conclude turns a dossier into an incident, unless hindsight shows that there was none.
-func (j *Judge) conclude(d *dossier, closing []*dossier) (incident.Incident, bool) {
+// conclude adds a dossier's incident to those that have ended, unless hindsight shows that there
+// was none.
+func (j *Judge) conclude(d *dossier, closing []*dossier) {
 	var attack, vindicated []sample
 	for _, s := range d.samples.kept {
 		s.Weight = float32(d.samples.weight)
@@ -38,7 +39,7 @@ func (j *Judge) conclude(d *dossier, closing []*dossier) (incident.Incident, boo
 	}
 	// When most of the flows went on to be conversations, the clients were only slow.
 	if d.start == 0 || len(attack) <= len(vindicated) || j.explainedByAttack(d, closing) {
-		return incident.Incident{}, false
+		return
 	}
 
 	clock := &j.meter.Calendar
@@ -64,11 +65,14 @@ func (j *Judge) conclude(d *dossier, closing []*dossier) (incident.Incident, boo
 	d.describeVolume(&inc)
 	describeSamples(&inc, attack)
 	if d.deservesRules() {
-		inc.Rules = j.rules(d, attack, vindicated)
+		j.forgetAttack(d, attack)
+		j.unmined = append(j.unmined, unmined{d, attack, vindicated, len(j.closed)})
 	}
 	id := sha256.Sum256(fmt.Appendf(nil, "%s %s %d", inc.Kind, inc.Target, inc.Start.UnixNano()))
 	inc.ID = fmt.Sprintf("%x", id[:6])
-	return inc, true
+	j.closed = append(j.closed, inc)
+	j.kept[d.severity]++
+	d.timeline, d.samples.kept = timeline{}, nil
 }
 
 // vindicated reports whether a sampled packet has since proved ordinary. Looking like a session

@@ -187,10 +187,13 @@ func (d *dossier) file(cl *claim, b *meter.Burst, f *finding) {
 	if f != nil {
 		member, until = f.member, b.Last
 	}
+	narrower := d.narrowerClaims(cl)
 	probes := make(detect.Probes, 0, len(b.Probes))
 	for i := range b.Probes {
 		p := &b.Probes[i]
-		if d.target.Contains(p.Dst.Netip()) && p.Time <= until && (member == nil || member(p)) {
+		dst := p.Dst.Netip()
+		counted := slices.ContainsFunc(narrower, func(n netip.Prefix) bool { return n.Contains(dst) })
+		if d.target.Contains(dst) && !counted && p.Time <= until && (member == nil || member(p)) {
 			probes = append(probes, p)
 		}
 	}
@@ -236,6 +239,17 @@ func (d *dossier) file(cl *claim, b *meter.Burst, f *finding) {
 			d.vectors[v] += packets
 		}
 	}
+}
+
+// narrowerClaims returns the parts of a claim's prefix whose own bursts have the same packets.
+func (d *dossier) narrowerClaims(of *claim) []netip.Prefix {
+	var parts []netip.Prefix
+	for _, cl := range d.held {
+		if cl.signal == of.signal && cl.suspect != of.suspect && contains(of.suspect.Prefix, cl.suspect.Prefix) {
+			parts = append(parts, cl.suspect.Prefix)
+		}
+	}
+	return parts
 }
 
 // latestSign includes the packets that have come since a running window was confirmed.

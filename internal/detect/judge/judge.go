@@ -35,6 +35,7 @@ type Judge struct {
 	open     []*dossier
 	findings map[*meter.Burst]*finding // for the windows that are running
 	closed   []incident.Incident
+	unmined  []unmined
 	kept     map[incident.Severity]int
 
 	// Omitted counts incidents past MaxIncidents.
@@ -178,6 +179,7 @@ func (j *Judge) Tick() {
 func (j *Judge) Finish() []incident.Incident {
 	j.meter.Finish()
 	j.closeIf(func(*dossier) bool { return true })
+	j.mineAllBut(0)
 	slices.SortStableFunc(j.closed, func(a, b incident.Incident) int {
 		if a.Severity != b.Severity {
 			if a.Severity == incident.Attack {
@@ -203,11 +205,11 @@ func (j *Judge) closeIf(over func(*dossier) bool) {
 		j.release(d)
 		if j.kept[d.severity] == MaxIncidents {
 			j.Omitted++
-		} else if inc, ok := j.conclude(d, closing); ok {
-			j.closed = append(j.closed, inc)
-			j.kept[d.severity]++
+		} else {
+			j.conclude(d, closing)
 		}
 	}
+	j.mineAllBut(maxUnmined)
 }
 
 // release lets go of the bursts that no open dossier still holds.

@@ -34,7 +34,7 @@ func (s senders) culprits() map[traffic.Addr]int {
 			total += int(c.hostile)
 		}
 	}
-	least := total / max(len(culprits), 1) / 10
+	least := total / max(len(culprits), 1) / 5
 	maps.DeleteFunc(culprits, func(_ traffic.Addr, n int) bool { return n < least })
 	return culprits
 }

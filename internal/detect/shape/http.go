@@ -37,6 +37,13 @@ func lastSegment(p *meter.Probe) []byte {
 	return path[bytes.LastIndexByte(path, '/')+1:]
 }
 
+// pathShape is the same for paths in one folder that all have, or all lack, a file extension.
+func pathShape(p *meter.Probe) uint64 {
+	path, _ := requestTarget(p)
+	name := lastSegment(p)
+	return digest(path[:len(path)-len(name)]) + uint64(min(bytes.Count(name, []byte(".")), 1))
+}
+
 // httpRequests weighs plain-text requests. A flash crowd also wants one page, but each visitor
 // asks once and then fetches what the page refers to; bots ask again and again.
 func (e *exam) httpRequests() {
@@ -46,12 +53,20 @@ func (e *exam) httpRequests() {
 	if !onePath && paths.Repeated > 0.3 {
 		return
 	}
-	member := exceptRepeated(probes, pathOf)
+	oneOff, shapes := exceptRepeated(probes, pathOf), probes.Spread(pathShape)
+	member := func(p *meter.Probe) bool { return oneOff(p) && (shapes.TopShare < 0.7 || pathShape(p) == shapes.Top) }
 	if onePath {
 		member = func(p *meter.Probe) bool { return pathOf(p) == paths.Top }
 	}
 	asking := probes.Where(member)
 	dodgesCaches := onePath && asking.Spread(queryOf).Repeated < 0.5 || !onePath && randomLetters(asking, lastSegment)
+
+	if onePath && dodgesCaches { // real visitors ask for the same path, but with no query
+		member = func(p *meter.Probe) bool {
+			_, query := requestTarget(p)
+			return len(query) > 0 && pathOf(p) == paths.Top
+		}
+	}
 
 	perSource := e.packets / e.Burst.Sources()
 	eachSecond := perSource / max(e.Burst.Span(), 0.01)

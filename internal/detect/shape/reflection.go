@@ -151,8 +151,11 @@ func (e *exam) reflected() {
 	}
 
 	e.add(5, "%s sent %s from port %s that nobody asked for", e.from(), e.volume(), e.reflectedBy(unusual))
-	e.weighReplies()
-	if e.Burst.Sources() >= minReflectors {
+	// However lopsided the view, honest replies are not mostly this large.
+	if r != repliesPartial || !e.amplified() {
+		e.weighReplies()
+	}
+	if e.Burst.Sources() >= minReflectors || e.goesOn() {
 		e.add(2, "so many servers answer at once only if someone forged the target's address")
 	}
 	switch size := probes.MeanPayload(); {

@@ -22,7 +22,7 @@ func (m *miner) mineCulprits(f *family) {
 	}
 	counts, levels := m.problem.Culprits, sourceLevels(f.target)
 	strangers, known := sortOut(heavyHitters(counts, levels[:1], 1), clients)
-	if len(strangers) > maxSources {
+	if len(strangers) > (maxRules-1)*maxSources {
 		strangers = bySite(strangers, counts, levels[1], clients)
 	}
 

@@ -24,7 +24,7 @@ func TestHeavyHittersDiscountReportedDescendants(t *testing.T) {
 }
 
 func TestProvenSourcesAreBlockedWhateverTheySend(t *testing.T) {
-	for _, c := range []struct{ bots, stride, rules int }{{1, 1, 1}, {200, 256, 1}, {2500, 256, 3}, {4000, 1, 1}} {
+	for _, c := range []struct{ bots, stride, rules int }{{1, 1, 1}, {200, 256, 1}, {2500, 256, 3}, {9000, 1, 1}} {
 		w := newWorld()
 		client := func() traffic.Sample {
 			return w.tcp(w.ephemeral(), 443, []uint8{syn, ack, ack, psh | ack, psh | ack}[w.IntN(5)], w.between(52, 600))
@@ -33,7 +33,7 @@ func TestProvenSourcesAreBlockedWhateverTheySend(t *testing.T) {
 		regular := changed(client, func(s *traffic.Sample) { s.Src = addr("198.51.100.1") })
 		got := w.mine(t, Problem{
 			Attack: slices.Concat(many(4000, bot), many(40, client), many(40, regular)), Lookalikes: 0.02,
-			Peacetime: append(many(2000, w.server), many(50, regular)...), Culprits: culprits(append(many(40_000, bot), regular())),
+			Peacetime: append(many(2000, w.server), many(50, regular)...), Culprits: culprits(append(many(80_000, bot), regular())),
 		})
 		closing := changed(bot, func(s *traffic.Sample) { s.TCPFlags, s.IPLen = rst, 40 })
 		stopped, harmed := share(got, rule.Drop, many(2000, closing)), share(got, rule.Drop, many(2000, w.mixed(client, regular)))
