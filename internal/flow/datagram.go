@@ -113,12 +113,13 @@ func (e *entry) followsOn(payload []byte) bool {
 	switch {
 	case !same && related && e.count > 1:
 		e.run = min(e.run+1, maxSessionScore)
-	case same && e.run >= sessionScore && e.count%2 == 0:
+	case same && !e.is(repeated):
 		// A mirror port may show every packet twice.
 	default:
 		e.run -= min(e.run, 2)
 	}
 	e.seq, e.ack = head, short
+	e.set(repeated, same)
 	return e.run >= sessionScore
 }
 

@@ -44,6 +44,7 @@ const (
 	windowClosed
 	advanced   // sequence numbers have moved forward plausibly
 	lastReply  // the latest packet went to the opener
+	repeated   // the latest payload was the same as the one before
 	fragmented // a pair of hosts whose first fragments are proven
 )
 

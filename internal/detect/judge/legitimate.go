@@ -62,7 +62,8 @@ func (j *Judge) forgetAttack(d *dossier, attack []sample) {
 			return !signals.Has(k.Signal) && usuallyLegitimate.Has(k.Signal)
 		default:
 			// Companions come only with the attack, but its vectors may run on more slowly.
-			return !signals.Has(k.Signal) || !found.Has(k.Signal) && !sources[k.Src]
+			apart := k.Time > d.end+2*second && !sources[k.Src]
+			return !signals.Has(k.Signal) || !found.Has(k.Signal) && apart
 		}
 	})
 }

@@ -29,6 +29,8 @@ func (e *exam) fragments() {
 		e.add(3, "their first fragments are missing, so they can never be reassembled")
 	case float64(datagrams.Packets) >= few && datagrams.Proved <= datagrams.Packets/100 && e.others(flow.Stream) < few:
 		e.add(2.5, "their first fragments get no answer and show no sign of a session")
+	case e.Burst.Sources() < manyPeers:
+		e.add(-2, "they come with their first fragments from a few hosts, as a file server's do")
 	}
 	if e.Burst.Sources() >= manyPeers {
 		e.add(3, "honest fragments come from a few hosts, not from so many")
