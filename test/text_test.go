@@ -49,15 +49,18 @@ func TestDemoNeedsNoFile(t *testing.T) {
 func TestEscapesInTrafficDoNotReachTheReport(t *testing.T) {
 	// Each plants bytes in a request, without changing its length.
 	httpPath := func(request, planted []byte) {
-		if path, ok := bytes.CutPrefix(request, []byte("GET /")); ok {
-			copy(path, string(planted)+" HTTP/1.1\r\nX: ")
+		if rest, ok := bytes.CutPrefix(request, []byte("GET /")); ok {
+			// What varied in the path goes on varying in the query, and the last header gets shorter.
+			copy(bytes.TrimSuffix(rest, []byte("\r\n\r\n")), slices.Concat(planted, []byte("?"), rest))
 		}
 	}
 	dnsName := func(query, planted []byte) {
-		const headerLen, afterName = 12, 5
-		if len(query) > headerLen+afterName && query[2]&0x80 == 0 {
-			name := query[headerLen+1:]
-			end := bytes.IndexByte(name, 0)
+		const headerLen, oneQuestionOnly = 12, "\x00\x01\x00\x00"
+		if len(query) <= headerLen || string(query[4:8]) != oneQuestionOnly {
+			return
+		}
+		name := query[headerLen+1:]
+		if end := bytes.IndexByte(name, 0); end > 0 {
 			query[headerLen] = byte(end) // the whole name becomes one label
 			copy(name[:end], planted)
 		}
