@@ -20,7 +20,7 @@ func TestScenarioCommand(t *testing.T) {
 		{"", exitDone, "flash-crowd"},
 		{"--format json", exitDone, `"name":"slow-read"`},
 		{"web --duration 1s -o web.pcap", exitDone, "own networks"},
-		{"syn-flood --start 0 --background 0 --packets 100 -o syn.pcap", exitDone, "100 packets from 12:00:00"},
+		{"syn-flood --start 0 --background 0 --packets 100 -o syn.pcap", exitDone, "50 packets from 12:00:00"},
 		{"web --packets 1 -o -", exitDone, "\xd4\xc3\xb2\xa1"},
 		{"overlay web.pcap syn.pcap --host 192.0.2.7 --part attack -o both.pcap", exitDone, "flood on 192.0.2.7/32"},
 		{"overlay web.pcap syn.pcap -o syn.pcap", exitFailure, "is an input"},

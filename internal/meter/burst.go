@@ -10,10 +10,6 @@ import (
 )
 
 const (
-	// The first few bursts keep more probes, for better rules in the usual case of few attacks.
-	deepBursts, deepProbes = 16, 2048
-	maxBursts, fewProbes   = 384, 192
-
 	// A window ends when it is old enough and has seen enough packets, or at longestWindow.
 	shortestWindow = int64(time.Second)
 	windowPackets  = 3000
@@ -65,6 +61,7 @@ type Burst struct {
 	Confirmed bool
 
 	suspect                      *Suspect
+	shallow                      []Probe // the burst's own room for probes, while it has a deep one
 	before                       Counts
 	stride, nextProbe            uint64
 	lookedAt                     int64 // at the last multiple of lookEvery
@@ -85,8 +82,8 @@ func (d *distinct) count(packets uint64) float64 {
 	return d.estimate
 }
 
-func newBurst(probes int) *Burst {
-	b := &Burst{Probes: make([]Probe, 0, probes)}
+func newBurst() *Burst {
+	b := &Burst{Probes: make([]Probe, 0, shallowProbes)}
 	for _, d := range b.sketches() {
 		d.sketch, _ = hyperloglog.NewSketch(sketchPrecision, false) // fails only on a bad precision
 	}
@@ -109,8 +106,14 @@ func (b *Burst) Destinations() float64 {
 	return b.destinations.count(b.Packets)
 }
 
-// Span is the time from the window's start to its last packet, in seconds.
-func (b *Burst) Span() float64 { return Seconds(b.Last - b.Start) }
+// Span is the time from the window's start to its last packet, in seconds. Packets that all have
+// one timestamp come from a clock that counts whole seconds, or are taken as if they did.
+func (b *Burst) Span() float64 {
+	if b.Last == b.Start {
+		return 1
+	}
+	return Seconds(b.Last - b.Start)
+}
 
 // Context returns everything that the suspect received during the window.
 func (b *Burst) Context() Counts {
@@ -150,7 +153,7 @@ func (m *Meter) addToBurst(b *Burst, p *packet) {
 		p.sample(&probe.Sample, 1)
 		probe.Key, probe.Verdict = p.key, p.verdict
 		probe.start = p.start
-		if len(b.Probes) == cap(b.Probes) {
+		if len(b.Probes) == cap(b.Probes) && !m.deepen(b) {
 			for i := range len(b.Probes) / 2 {
 				b.Probes[i] = b.Probes[2*i+int(m.random.Uint64()&1)]
 			}

@@ -63,6 +63,7 @@ func (m *Meter) look(b *Burst, moment Moment) {
 
 func (m *Meter) startWindow(b *Burst, sudden bool) {
 	t := b.suspect.target()
+	m.makeShallow(b)
 	b.restart(m.now)
 	if sudden && b.Signal.Doubtful() {
 		b.Onset, b.Earlier = m.trail.onset(t.key, b.Signal, m.now)

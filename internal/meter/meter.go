@@ -36,6 +36,8 @@ type Meter struct {
 	suspects    []*Suspect
 	bursts      int
 	spareBursts []*Burst
+	deep        int
+	spareProbes [][]Probe
 	refusedRate float64 // no burst was this slow at the last search in this tick
 	looking     bool    // the observer is running
 
@@ -139,7 +141,9 @@ func (m *Meter) count(p *packet) bool {
 	remote := !m.isOwn(p.Dst)
 	if remote {
 		if !m.isOwn(p.Src) {
-			m.foreign++
+			if !p.Has(traffic.MarkCarrier) { // what it carries may well be ours
+				m.foreign++
+			}
 			return false
 		}
 		score = 0 // an outside address matters only if own hosts may be flooding it

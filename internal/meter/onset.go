@@ -27,7 +27,7 @@ func (t *trail) add(dst traffic.Addr, now int64, s flow.Signal) {
 // onset returns when packets of the signal began to reach the target at about their present
 // rate, and how many have come since. That is the stretch that gains most over half that rate.
 func (t *trail) onset(k targetKey, s flow.Signal, now int64) (began int64, packets uint64) {
-	const gauge = 16 // packets by which the present rate is judged
+	const gauge = 4 // packets by which the present rate is judged
 	began = now
 	mask := traffic.Addr{Hi: math.MaxUint64, Lo: math.MaxUint64}.Mask(k.length)
 	var seen uint64

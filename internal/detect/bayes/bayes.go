@@ -9,16 +9,19 @@ import (
 )
 
 const (
-	name  = "bayes"
-	prior = 0.1
-	// The detector alerts when Needed of the last Window units have a posterior above alertAt.
-	alertAt = 0.99
-	Needed  = 3
-	Window  = 5
+	name    = "bayes"
+	prior   = 0.1
+	alertAt = 0.99 // a unit's posterior
 
 	weightFor, weightAgainst = 1, -0.5
 	// auditRate is the packet rate from which an alert with no other evidence is worth a notice.
 	auditRate = 1000
+)
+
+// The detector speaks when Needed of the last Window units alert.
+const (
+	Needed = 3
+	Window = 5
 )
 
 // Detector is the Bayes detector.
@@ -44,7 +47,7 @@ func (d *Detector) Alerts(u Unit) bool { return d.score(u, new(Score)) }
 func (d *Detector) score(u Unit, sum *Score) bool {
 	var both float64
 	for i := range u {
-		t := typeOf(&u[i].Record)
+		t := typeOf(&u[i])
 		sum.types[t] += d.typeWeights[t]
 		both += d.typeWeights[t]
 	}

@@ -44,7 +44,7 @@ func (m *Model) Learn(u Unit, attack bool, weight float64) {
 		class = naivebayes.Positive
 	}
 	for i := range u {
-		m.Counts.Learn(class, typeOf(&u[i].Record), weight)
+		m.Counts.Learn(class, typeOf(&u[i]), weight)
 	}
 	features := u.features()
 	m.Gaussian.Learn(class, features[:], weight)

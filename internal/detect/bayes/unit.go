@@ -39,16 +39,30 @@ func Units(run []meter.Observation, size int) []Unit {
 	return units
 }
 
-// A packet's type is its kind, its size and its source port's class.
+// A packet's type is its kind, its size, its source port's class and whether it is in a conversation.
 var (
 	kindNames = [...]string{"SYNs", "SYN-ACKs", "ACKs", "TCP data packets", "RSTs", "FINs", "other TCP packets", "UDP packets", "ICMP packets", "other packets"}
 	sizeNames = [...]string{"under 128 bytes", "of 128 to 511 bytes", "of 512 to 1,199 bytes", "of 1,200 bytes or more"}
 	portNames = [...]string{" from a reflector's port", " from a low port", ""}
 )
 
-const packetTypes = len(kindNames) * len(sizeNames) * len(portNames)
+const (
+	headerTypes = len(kindNames) * len(sizeNames) * len(portNames)
+	packetTypes = 2 * headerTypes
+)
 
-func typeOf(r *traffic.Record) int {
+func inConversation(v flow.Verdict) bool {
+	return !v.Signal.Doubtful() || v.Has(flow.TwoWay) || v.Signal == flow.Stream
+}
+
+func typeOf(p *meter.Observation) int {
+	if inConversation(p.Verdict) {
+		return headerTypes + headerTypeOf(&p.Record)
+	}
+	return headerTypeOf(&p.Record)
+}
+
+func headerTypeOf(r *traffic.Record) int {
 	size, _ := slices.BinarySearch([]uint16{127, 511, 1199}, r.IPLen)
 	port := 2
 	if _, reflects := flow.ReflectorName(r.SrcPort); reflects && r.Proto == traffic.UDP && r.SrcPort != 443 {
@@ -85,6 +99,7 @@ func kindOf(r *traffic.Record) int {
 }
 
 func typeName(t int) string {
+	t %= headerTypes
 	return kindNames[t/len(portNames)/len(sizeNames)] + " " + sizeNames[t/len(portNames)%len(sizeNames)] + portNames[t%len(portNames)]
 }
 
@@ -127,7 +142,7 @@ func (u Unit) features() (f [featureCount]float64) {
 		share(udpShare, p.Proto == traffic.UDP)
 		share(icmpShare, p.IsICMP())
 		share(fragmentShare, p.Fragment != traffic.Whole)
-		share(replyRatio, !p.Verdict.Signal.Doubtful() || p.Verdict.Has(flow.TwoWay) || p.Verdict.Signal == flow.Stream)
+		share(replyRatio, inConversation(p.Verdict))
 		sources[i], ports[i] = detect.AddrKey(p.Src), uint64(p.SrcPort)<<16|uint64(p.DstPort)
 	}
 	f[logRate] = math.Log1p(n / max(meter.Seconds(u[len(u)-1].Time-u[0].Time), 1e-4))

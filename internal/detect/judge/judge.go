@@ -22,6 +22,9 @@ const (
 	quietFlood      = int64(30 * time.Second)
 	quietExhaustion = int64(2 * time.Minute)
 
+	// An open incident holds on to its suspect, so notices must leave room for attacks.
+	maxOpenNotices = meter.MaxSuspects / 8
+
 	// MaxIncidents is how many incidents of each severity are kept.
 	MaxIncidents = 2000
 )
@@ -132,34 +135,22 @@ func (j *Judge) dossierFor(target netip.Prefix, c *detect.Case, f *finding) *dos
 	if home != nil {
 		return home
 	}
-	d := newDossier(target, c, j.deepDossiers() < maxDeepDossiers)
+	if f.severity == incident.Notice && j.countOpen(func(d *dossier) bool { return d.severity == incident.Notice }) >= maxOpenNotices {
+		return nil
+	}
+	d := newDossier(target, c, j.countOpen(func(d *dossier) bool { return d.samples.limit == deepSamples }) < maxDeepDossiers)
 	j.open = append(j.open, d)
 	return d
 }
 
-func (j *Judge) deepDossiers() int {
+func (j *Judge) countOpen(test func(*dossier) bool) int {
 	n := 0
 	for _, d := range j.open {
-		if d.samples.limit == deepSamples {
+		if test(d) {
 			n++
 		}
 	}
 	return n
-}
-
-// fileWindow adds a finished window to the dossier that holds its burst.
-func (j *Judge) fileWindow(s *meter.Suspect, b *meter.Burst) {
-	f := j.findings[b]
-	delete(j.findings, b)
-	for _, d := range j.open {
-		if cl := d.claimOn(s, b.Signal); cl != nil && (f != nil && (f.kind == incident.Anomaly) == (d.kind == incident.Anomaly) || cl.companion) {
-			d.file(cl, b, f)
-			if f != nil && f.sourcesProven {
-				j.fileSenders(d, b, f)
-			}
-			return
-		}
-	}
 }
 
 // Tick closes the incidents that have gone quiet.

@@ -74,7 +74,7 @@ func (e *exam) httpRequests() {
 	// Browsers' cookies and referrers give their requests hundreds of lengths.
 	stamped := onePath && dodgesCaches && len(asking) >= 100 && asking.Spread(detect.Length).Repeated >= 0.9
 	// A large botnet takes seconds to come round again, but a few of its members do so at once.
-	returning := perSource >= persistent ||
+	returning := perSource >= persistent || perSource >= 3 && paths.TopShare >= 0.9 && e.Surge() ||
 		dodgesCaches && (perSource >= 2.5 || (stamped || e.Surge()) && asking.Spread(detect.Src).Repeated >= 0.04)
 	if !e.goesOn() && (!hammering && !returning || behindNAT(asking)) {
 		return

@@ -85,7 +85,7 @@ type exam struct {
 func (Detector) Examine(c *detect.Case) {
 	b := c.Burst
 	v := &vectors[b.Signal]
-	if v.weigh == nil || b.Last == b.Onset { // with timestamps that stand still there is no rate
+	if v.weigh == nil || c.Now == b.Onset && !c.Suspect.Claimed().Has(b.Signal) { // a clock that stands still shows no rate
 		return
 	}
 	e := exam{Case: c, signal: b.Signal, floor: v.floor, packets: float64(b.Packets), unproved: float64(b.Packets)}

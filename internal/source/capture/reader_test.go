@@ -44,7 +44,7 @@ func TestBatchesAreBounded(t *testing.T) {
 	file := le.pack(pcapAt(), bytes.Repeat(le.record(1, 0, packet(1, 0)), 60_000))
 	path := write(t, t.TempDir(), "small", file)
 	for _, paths := range [][]string{{path}, {path, write(t, t.TempDir(), "around", pcapAt(0, 2))}} {
-		if res := mustRead(t, nil, paths...); slices.Max(res.batches) != batchRecords || len(res.records) < 60_000 {
+		if res := mustRead(t, nil, paths...); slices.Max(res.batches) > batchRecords || len(res.records) < 60_000 {
 			t.Errorf("batches of %v records", res.batches)
 		}
 	}

@@ -1,0 +1,154 @@
+package judge
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/weir/weir/internal/detect"
+	"github.com/weir/weir/internal/incident"
+	"github.com/weir/weir/internal/meter"
+)
+
+// fileWindow adds a finished window to the dossier that holds its burst.
+func (j *Judge) fileWindow(s *meter.Suspect, b *meter.Burst) {
+	f := j.findings[b]
+	delete(j.findings, b)
+	for _, d := range j.open {
+		if cl := d.claimOn(s, b.Signal); cl != nil && (f != nil && (f.kind == incident.Anomaly) == (d.kind == incident.Anomaly) || cl.companion) {
+			d.file(cl, b, f)
+			if f != nil && f.sourcesProven {
+				j.fileSenders(d, b, f)
+			}
+			return
+		}
+	}
+}
+
+// companionSlack is how far outside the attack's own span a companion's packets still count.
+const companionSlack = 5 * meter.TickLength
+
+// file adds a finished window. The finding is nil for a companion's.
+func (d *dossier) file(cl *claim, b *meter.Burst, f *finding) {
+	if len(b.Probes) == 0 {
+		return
+	}
+	weight := float64(b.Packets) / float64(len(b.Probes))
+	var usual float64
+	if level, source := cl.suspect.Usual(b.Signal); source >= meter.Young {
+		usual = level.Rate()
+	}
+	member, until := cl.member, d.latestSign()+companionSlack
+	if f != nil {
+		member, until = f.member, b.Last
+	}
+	narrower := d.narrowerClaims(cl)
+	probes := make(detect.Probes, 0, len(b.Probes))
+	for i := range b.Probes {
+		p := &b.Probes[i]
+		dst := p.Dst.Netip()
+		counted := slices.ContainsFunc(narrower, func(n netip.Prefix) bool { return n.Contains(dst) })
+		if d.target.Contains(dst) && !counted && p.Time <= until && (member == nil || member(p)) {
+			probes = append(probes, p)
+		}
+	}
+	if len(probes) == 0 {
+		return
+	}
+
+	packets := 0.0
+	if f != nil {
+		whole := probes
+		probes = trimCalm(probes, weight, usual, d.start == 0 || b.Start > d.end+companionSlack)
+		start, end := probes[0].Time, probes[len(probes)-1].Time
+		if (probes[0] == whole[0] && f.member == nil || start-b.Start < meter.TickLength) && b.Onset > d.strands[b.Signal].filedUntil {
+			start = b.Onset
+			packets = float64(b.Earlier)
+			d.timeline.spread(b.Onset, b.Start, packets, packets*float64(b.Bytes)/float64(b.Packets))
+		}
+		if b.Last-end < meter.TickLength/10 {
+			end = b.Last
+		}
+		d.extend(start, end)
+		d.strands[b.Signal].filedUntil = b.Last
+		d.sources = max(d.sources, b.Sources())
+		if f.member == nil {
+			d.strands[b.Signal].usual += usual * meter.Seconds(end-start)
+		}
+	}
+
+	// Scaling by the window's true mean size takes the sampling noise out of the bit rate.
+	var sampledBytes float64
+	for i := range b.Probes {
+		sampledBytes += float64(b.Probes[i].WireLen)
+	}
+	bytesWeight := float64(b.Bytes) / max(sampledBytes, 1)
+	for _, p := range probes {
+		d.timeline.add(p.Time, weight, bytesWeight*float64(p.WireLen))
+		d.samples.add(sample{p.Sample, p.Key, b.Signal}, weight)
+	}
+	packets += weight * float64(len(probes))
+	d.strands[b.Signal].packets += packets
+	if f != nil {
+		for _, v := range f.vectors {
+			d.vectors[v] += packets
+		}
+	}
+}
+
+// narrowerClaims returns the parts of a claim's prefix whose own bursts have the same packets.
+func (d *dossier) narrowerClaims(of *claim) []netip.Prefix {
+	var parts []netip.Prefix
+	for _, cl := range d.held {
+		if cl.signal == of.signal && cl.suspect != of.suspect && contains(of.suspect.Prefix, cl.suspect.Prefix) {
+			parts = append(parts, cl.suspect.Prefix)
+		}
+	}
+	return parts
+}
+
+// latestSign includes the packets that have come since a running window was confirmed.
+func (d *dossier) latestSign() int64 {
+	last := d.lastSign
+	for _, cl := range d.held {
+		if b := cl.suspect.Bursts[cl.signal]; b.Confirmed {
+			last = max(last, b.Last)
+		}
+	}
+	return last
+}
+
+func (d *dossier) extend(start, end int64) {
+	if d.start == 0 || start < d.start {
+		d.start = start
+	}
+	d.end = max(d.end, end)
+	d.lastSign = max(d.lastSign, end)
+}
+
+// trimCalm cuts off the ends of a window in which packets came no faster than in peacetime, or
+// far slower than in the rest of it.
+func trimCalm(probes detect.Probes, weight, usual float64, lead bool) detect.Probes {
+	const calmShare = 0.1
+	span := meter.Seconds(probes[len(probes)-1].Time - probes[0].Time)
+	if span == 0 {
+		return probes
+	}
+	mean := weight * float64(len(probes)) / span
+	calm := min(2*usual+calmShare*mean, mean)
+	// The surplus over the calm rate is lowest where the attack begins and highest where it ends.
+	var first, last int
+	var lowest, highest float64
+	for i, p := range probes {
+		surplus := weight*float64(i) - calm*meter.Seconds(p.Time-probes[0].Time)
+		if surplus >= highest {
+			last, highest = i, surplus
+		}
+		if lead && surplus < lowest {
+			first, lowest = i, surplus
+		}
+	}
+	if first > last {
+		return probes
+	}
+	return probes[first : last+1]
+}
