@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/source/scenario"
 	"github.com/weir/weir/internal/traffic"
@@ -123,11 +124,7 @@ func (f file) views() []Trial {
 		{"sampled 1:10", scenario.View{Sample: 10}},
 	} {
 		trials = append(trials, Trial{Group: RealViews, Name: f.name + ", " + v.name, run: func() (Outcome, error) {
-			overlay, err := scenario.NewOverlay(scenario.OverlayOptions{Base: f.path, View: v.view, Seed: 1})
-			if err != nil {
-				return Outcome{}, err
-			}
-			r, _, err := analyzeGenerated(overlay, nil)
+			_, r, err := analyzeOverlay(scenario.OverlayOptions{Base: f.path, View: v.view, Seed: 1})
 			if err != nil {
 				return Outcome{}, err
 			}
@@ -170,13 +167,9 @@ func Overlays(captures string) ([]Trial, error) {
 
 func (f file) over(base file, start time.Duration) func() (Outcome, error) {
 	return func() (Outcome, error) {
-		overlay, err := scenario.NewOverlay(scenario.OverlayOptions{
+		overlay, r, err := analyzeOverlay(scenario.OverlayOptions{
 			Base: base.path, Attack: f.path, Victim: f.victim, IsAttack: ownPackets[f.name], Start: start,
 		})
-		if err != nil {
-			return Outcome{}, err
-		}
-		r, _, err := analyzeGenerated(overlay, nil)
 		if err != nil {
 			return Outcome{}, err
 		}
@@ -184,4 +177,13 @@ func (f file) over(base file, start time.Duration) func() (Outcome, error) {
 		err = o.scoreRules(o.wantOne(r, host(overlay.Host()), f.vectors, f.noticeWillDo()), overlay)
 		return o, err
 	}
+}
+
+func analyzeOverlay(options scenario.OverlayOptions) (*scenario.Overlay, *engine.Result, error) {
+	overlay, err := scenario.NewOverlay(options)
+	if err != nil {
+		return nil, nil, err
+	}
+	r, _, err := analyzeGenerated(overlay, nil)
+	return overlay, r, err
 }

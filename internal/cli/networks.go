@@ -22,7 +22,7 @@ func (l *networkList) String() string {
 }
 
 func (l *networkList) Set(value string) error {
-	fields := strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
+	fields := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`,;"'`, r) || unicode.IsSpace(r) })
 	if len(fields) == 0 {
 		return errors.New("the list is empty")
 	}

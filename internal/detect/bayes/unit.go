@@ -39,9 +39,27 @@ func Units(run []meter.Observation, size int) []Unit {
 	return units
 }
 
+// The kinds of packet.
+const (
+	syn = iota
+	synACK
+	bareACK
+	data
+	reset
+	finish
+	oddTCP
+	request
+	otherUDP
+	icmp
+	other
+)
+
 // A packet's type is its kind, its size, its source port's class and whether it is in a conversation.
 var (
-	kindNames = [...]string{"SYNs", "SYN-ACKs", "ACKs", "TCP data packets", "RSTs", "FINs", "other TCP packets", "UDP packets", "ICMP packets", "other packets"}
+	kindNames = [...]string{
+		syn: "SYNs", synACK: "SYN-ACKs", bareACK: "ACKs", data: "TCP data packets", reset: "RSTs", finish: "FINs", oddTCP: "other TCP packets",
+		request: "UDP packets to a DNS or QUIC port", otherUDP: "UDP packets", icmp: "ICMP packets", other: "other packets",
+	}
 	sizeNames = [...]string{"under 128 bytes", "of 128 to 511 bytes", "of 512 to 1,199 bytes", "of 1,200 bytes or more"}
 	portNames = [...]string{" from a reflector's port", " from a low port", ""}
 )
@@ -75,26 +93,28 @@ func headerTypeOf(r *traffic.Record) int {
 
 func kindOf(r *traffic.Record) int {
 	switch flags := r.TCPFlags & (traffic.SYN | traffic.ACK | traffic.RST | traffic.FIN); {
+	case r.Proto == traffic.UDP && (r.DstPort == 53 || r.DstPort == 443):
+		return request
 	case r.Proto == traffic.UDP:
-		return 7
+		return otherUDP
 	case r.IsICMP():
-		return 8
+		return icmp
 	case r.Proto != traffic.TCP:
-		return 9
+		return other
 	case flags == traffic.SYN:
-		return 0
+		return syn
 	case flags == traffic.SYN|traffic.ACK:
-		return 1
+		return synACK
 	case flags == traffic.ACK && r.PayloadLen == 0:
-		return 2
+		return bareACK
 	case flags == traffic.ACK:
-		return 3
+		return data
 	case flags&^traffic.ACK == traffic.RST:
-		return 4
+		return reset
 	case flags == traffic.FIN|traffic.ACK:
-		return 5
+		return finish
 	default:
-		return 6
+		return oddTCP
 	}
 }
 
