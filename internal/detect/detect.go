@@ -75,6 +75,16 @@ func (c *Case) Surge() bool {
 	return source != meter.NoBaseline && usual.Z(c.Rate()) >= surgeZ && c.Rate() >= surgeFactor*usual.Rate()
 }
 
+// Excess is the share of the burst that the target's own baseline does not account for. With no
+// such baseline it is zero.
+func (c *Case) Excess() float64 {
+	usual, source := c.Suspect.Usual(c.Burst.Signal)
+	if source < meter.Young {
+		return 0
+	}
+	return max(1-usual.Rate()/c.Rate(), 0)
+}
+
 // maxProbes bounds the work of one look.
 const maxProbes = 256
 

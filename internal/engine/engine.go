@@ -96,7 +96,7 @@ func warnings(in *meter.Intake, m *meter.Meter, j *judge.Judge, frames uint64) [
 	}
 	h := m.Health()
 	warn(in.Records == 0 && frames > 0, frames, "none of the %s frames holds an IP packet, so nothing was examined")
-	warn(h.Foreign > in.Records/10, h.Foreign, "%s packets are neither to nor from the own networks and were not examined: check --networks")
+	warn(h.Foreign > in.Records/10, h.Foreign, "%s packets are neither to nor from the own networks, so a flood among them is only a notice: check --networks")
 	warn(in.Records > 100 && in.Clock.Elapsed() == 0, in.Records, "all %s packets have the same timestamp, so no rate can be judged")
 	warn(in.Clock.Steps > 0, in.Clock.Steps, "timestamps step back (%s times), so that traffic was taken in the order of the file")
 	warn(in.Clock.Outliers > 0, in.Clock.Outliers, "%s timestamps are far from their neighbours' and were ignored")

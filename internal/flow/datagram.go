@@ -131,10 +131,10 @@ func (t *Table) icmp(e *entry, b *traffic.Batch, r *traffic.Record, k Key) Verdi
 		}
 		return Verdict{Signal: ICMPError}
 	}
-	if e != nil && e.isReply(k) && isEchoReply(r) && beat(t.now)-e.last < dormant {
+	if e != nil && e.isReply(k) && IsEchoReply(r) && beat(t.now)-e.last < dormant {
 		return Verdict{Signal: ProvenOther, Facts: Reply | TwoWay}
 	}
-	if isEchoReply(r) {
+	if IsEchoReply(r) {
 		return Verdict{Signal: ICMP}
 	}
 	v := Verdict{Signal: ICMP}
@@ -145,7 +145,8 @@ func (t *Table) icmp(e *entry, b *traffic.Batch, r *traffic.Record, k Key) Verdi
 	return v
 }
 
-func isEchoReply(r *traffic.Record) bool {
+// IsEchoReply reports whether an ICMP packet answers a ping.
+func IsEchoReply(r *traffic.Record) bool {
 	const echoReply4, echoReply6 = 0, 129
 	if r.Proto == traffic.ICMPv6 {
 		return r.ICMPType == echoReply6

@@ -33,6 +33,8 @@ type Direction string
 const (
 	Inbound  Direction = "inbound"
 	Outbound Direction = "outbound"
+	// Transit has neither end in the own networks: it passes through, or has forged sources.
+	Transit Direction = "transit"
 )
 
 // The patterns that an attack can follow, whatever its vectors.
@@ -98,6 +100,9 @@ type Incident struct {
 	Detected time.Time `json:"detected"`
 	End      time.Time `json:"end"`
 
+	// Counted says what Packets and the rates count: "packets", or of an attack over real
+	// connections only its "requests", "handshakes" or "stalled segments".
+	Counted  string   `json:"counted"`
 	Packets  uint64   `json:"packets"`
 	Bytes    uint64   `json:"bytes"`
 	PeakPPS  uint64   `json:"peak_pps"`

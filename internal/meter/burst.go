@@ -62,6 +62,8 @@ type Burst struct {
 
 	suspect                      *Suspect
 	shallow                      []Probe // the burst's own room for probes, while it has a deep one
+	rose                         int64   // the onset of the latest sudden window
+	habits                       *Habits
 	before                       Counts
 	stride, nextProbe            uint64
 	lookedAt                     int64 // at the last multiple of lookEvery

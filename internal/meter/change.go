@@ -69,7 +69,7 @@ func (m *Meter) reference(id targetID) (*baseline, Source) {
 		return own, Young
 	}
 	t := m.targets.at(id)
-	if t.born < secondOf(origin)+quietAfter {
+	if t.born <= quietAfter {
 		return own, NoBaseline // its prefixes are no older
 	}
 	for p := t.parent; p != 0; p = m.targets.at(p).parent {
@@ -134,7 +134,7 @@ func (m *Meter) closeSecond(id targetID, second uint32) {
 		unit, floor, signal := describeSeries(i, &busiest)
 		if rates[i] >= floor && packets[classOf[signal]] >= floorSamples {
 			alarmed = true
-			m.raiseChange(id, signal, Change{unit, rates[i], level.Rate(), int64(s.risingSince) * int64(time.Second), m.now})
+			m.raiseChange(id, signal, Change{unit, rates[i], level.Rate(), m.now - int64(second+1-s.risingSince)*int64(time.Second), m.now})
 		}
 	}
 

@@ -67,6 +67,7 @@ func (m *Meter) startWindow(b *Burst, sudden bool) {
 	b.restart(m.now)
 	if sudden && b.Signal.Doubtful() {
 		b.Onset, b.Earlier = m.trail.onset(t.key, b.Signal, m.now)
+		b.rose, b.habits = b.Onset, nil
 	}
 	// A run that is still filling up is as fresh as a new one.
 	if len(b.suspect.Run) == RunLength && !m.looking {
@@ -85,14 +86,14 @@ func (m *Meter) tickUntil(now int64) {
 func (m *Meter) runTicks(now int64) {
 	for m.nextTick <= now {
 		m.now = m.nextTick
-		if secondOf(m.now) != m.targets.second {
+		if m.now%int64(time.Second) == 0 && m.weight > 0 {
 			m.endSecond()
 		}
 		m.nextTick += TickLength
 		m.refusedRate = 0
 		if len(m.suspects) > 0 {
 			m.lookAtAll(Meanwhile)
-		} else if len(m.active) == 0 {
+		} else if m.weight == 0 {
 			m.nextTick = max(m.nextTick, now-now%TickLength)
 		}
 	}
@@ -132,7 +133,7 @@ func (m *Meter) endSecond() {
 			continue // evicted and admitted again, so listed twice
 		}
 		// Under thinning, a few packets say nothing of a rate, and count as none.
-		if t.lastRate = t.counts.total(); t.lastRate > 2*(max(m.weight, 1)-1) {
+		if t.lastRate = t.counts.total(); t.lastRate > 2*(m.weight-1) {
 			m.closeSecond(id, m.targets.second)
 		}
 		if t.suspect != 0 {
@@ -145,7 +146,7 @@ func (m *Meter) endSecond() {
 		t.counts, t.active = Counts{}, false
 	}
 	m.active, m.weight = m.active[:0], 0
-	m.targets.second = secondOf(m.now)
+	m.targets.second++
 
 	// An attacker can keep under every suspicion, so one busy host a second is examined anyway.
 	if audited != 0 && len(m.suspects) < MaxSuspects/2 {
@@ -155,5 +156,3 @@ func (m *Meter) endSecond() {
 		}
 	}
 }
-
-func secondOf(reading int64) uint32 { return uint32(reading / int64(time.Second)) }

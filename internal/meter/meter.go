@@ -110,10 +110,11 @@ func (m *Meter) openTunnel(carrier *packet, inner *packet) {
 }
 
 func (m *Meter) underTunnelFlood(addr traffic.Addr) bool {
-	return m.targets.at(m.targets.locate(addr, !m.isOwn(addr), 0)).claimed.Has(flow.Tunnel)
+	return m.targets.at(m.targets.locate(addr, !m.IsOwn(addr), 0)).claimed.Has(flow.Tunnel)
 }
 
-func (m *Meter) isOwn(a traffic.Addr) bool { return m.own == nil || m.own.Contains(a.Netip()) }
+// IsOwn reports whether an address is in the own networks. With none given, all are.
+func (m *Meter) IsOwn(a traffic.Addr) bool { return m.own == nil || m.own.Contains(a.Netip()) }
 
 // isGroup reports whether a is multicast or broadcast, which nobody answers and is no victim.
 func isGroup(a traffic.Addr) bool {
@@ -138,15 +139,12 @@ func (m *Meter) count(p *packet) bool {
 	}
 
 	score := uint8(min(p.weight, 2*doubtfulScore))
-	remote := !m.isOwn(p.Dst)
+	remote := !m.IsOwn(p.Dst)
 	if remote {
-		if !m.isOwn(p.Src) {
-			if !p.Has(traffic.MarkCarrier) { // what it carries may well be ours
-				m.foreign++
-			}
-			return false
+		if !m.IsOwn(p.Src) && !p.Has(traffic.MarkCarrier) { // what it carries may well be ours
+			m.foreign++
 		}
-		score = 0 // an outside address matters only if own hosts may be flooding it
+		score = 0 // an outside address matters only if it may be flooded from here
 	}
 	if v.Signal.Doubtful() {
 		score = doubtfulScore
@@ -180,12 +178,12 @@ func (m *Meter) count(p *packet) bool {
 	if m.reservoir.skip -= int64(p.weight); m.reservoir.skip < 0 && (!remote || narrowest != 0) {
 		m.keep(narrowest, p)
 	}
-	return narrowest != 0
+	return narrowest != 0 && (!remote || m.IsOwn(p.Src))
 }
 
 // countAtSource notes what a packet tells of the traffic that its sender receives.
 func (m *Meter) countAtSource(p *packet) {
-	for id := m.targets.locate(p.Src, !m.isOwn(p.Src), 0); id != 0; id = m.targets.at(id).parent {
+	for id := m.targets.locate(p.Src, !m.IsOwn(p.Src), 0); id != 0; id = m.targets.at(id).parent {
 		t := m.targets.at(id)
 		switch {
 		case !t.active:

@@ -19,7 +19,7 @@ type Observation struct {
 // Suspect is a target that is under examination.
 type Suspect struct {
 	Prefix netip.Prefix
-	// Remote is set for an address outside the own networks, which own hosts are sending to.
+	// Remote is set for an address outside the own networks.
 	Remote bool
 	Bursts [flow.Signals]*Burst
 	// Run is up to RunLength consecutive packets, of any signal, from the latest window's start.

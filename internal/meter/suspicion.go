@@ -20,7 +20,7 @@ var suspicion = [flow.Signals]uint32{
 	flow.SYN: 64, flow.BareSYN: 32, flow.SYNACK: 64, flow.StrayACK: 128, flow.StrayData: 128,
 	flow.StrayFIN: 128, flow.StrayRST: 64, flow.OddFlags: 32, flow.Handshake: 32, flow.HTTPRequest: 32,
 	flow.Trickle: 4, flow.ClosedWindow: 4, flow.Datagram: 64, flow.Stream: 256, flow.Reflected: 8,
-	flow.DNSQuery: 256, flow.QUICInitial: 64, flow.ICMP: 64, flow.ICMPError: 16, flow.Fragment: 16,
+	flow.DNSQuery: 128, flow.QUICInitial: 64, flow.ICMP: 64, flow.ICMPError: 16, flow.Fragment: 16,
 	flow.Tunnel: 64, flow.OtherIP: 64,
 }
 

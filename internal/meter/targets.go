@@ -87,14 +87,16 @@ type targets struct {
 	baselines *[MaxTargets]baseline
 	used      int
 	hand      int
-	second    uint32
+	// second counts the seconds in which there was any traffic at all. In the others the sensor may
+	// just have been off, so they are no part of any baseline.
+	second uint32
 
 	evicted, refused uint64
 }
 
 func newTargets(h flow.Hasher) targets {
 	return targets{
-		hash: h, used: 1,
+		hash: h, used: 1, second: 1,
 		index: new([MaxTargets]indexBucket), all: new([MaxTargets]target), baselines: new([MaxTargets]baseline),
 	}
 }

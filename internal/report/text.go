@@ -23,6 +23,8 @@ const (
 	maxNotices = 10
 )
 
+const worryingCollateral = 0.001
+
 const timeLayout = "2006-01-02 15:04:05.000 UTC"
 
 type page struct {
@@ -110,7 +112,7 @@ func (p page) incident(inc *incident.Incident) {
 		detected = "after " + between(inc.Start, inc.Detected)
 	}
 	p.field("When", "%s for %s, detected %s", inc.Start.Format(timeLayout), between(inc.Start, inc.End), detected)
-	p.field("Size", "peak %s packets/s and %s; %s packets in all", count(inc.PeakPPS), incident.Bits(float64(inc.PeakBPS)), count(inc.Packets))
+	p.field("Size", "peak %s %s/s and %s; %s in all", count(inc.PeakPPS), inc.Counted, incident.Bits(float64(inc.PeakBPS)), count(inc.Packets))
 	p.field("Timeline", "%s %s", sparkline(inc.Timeline.PPS), p.styled(faint, "("+incident.Duration(inc.Timeline.StepSeconds)+" a step)"))
 	p.field("Sources", "%s", sources(inc))
 	for i, e := range inc.Evidence {
@@ -128,9 +130,12 @@ func (p page) incident(inc *incident.Incident) {
 func headline(inc *incident.Incident) string {
 	line := strings.Join(inc.Vectors, " + ") + " on " + address(inc.Target)
 	details := []string{inc.Protocol}
+	if inc.Protocol == "mixed" {
+		details[0] = "several protocols"
+	}
 	if len(inc.Ports) > 0 {
 		ports := strings.Trim(strings.ReplaceAll(fmt.Sprint(inc.Ports), " ", ", "), "[]")
-		details[0] += " " + english.PluralWord(len(inc.Ports), "port", "") + " " + ports
+		details[0] += ", to " + english.PluralWord(len(inc.Ports), "port", "") + " " + ports
 	}
 	details = append(details, inc.Patterns...)
 	if inc.Direction == incident.Outbound {
@@ -160,14 +165,16 @@ func sources(inc *incident.Incident) string {
 func (p page) rule(label string, r *incident.Rule) {
 	fmt.Fprintln(p)
 	p.field(label, "%s", p.styled(bold, r.Description))
-	collateral := "collateral unknown: there is no peacetime traffic to judge by"
+	collateral := "; collateral unknown: there is no peacetime traffic to judge by"
 	switch {
 	case r.CollateralIsBound:
-		collateral = "no legitimate sample, so probably under " + incident.Percent(*r.Collateral) + " of legitimate traffic"
+		collateral = " and none of the legitimate samples (so probably under " + incident.Percent(*r.Collateral) + " of that traffic)"
+	case r.Collateral != nil && *r.Collateral > worryingCollateral:
+		collateral = p.styled(yellow, ", BUT ALSO "+incident.Percent(*r.Collateral)+" of legitimate traffic")
 	case r.Collateral != nil:
-		collateral = incident.Percent(*r.Collateral) + " of legitimate traffic"
+		collateral = " and " + incident.Percent(*r.Collateral) + " of legitimate traffic"
 	}
-	p.field("", "matches %s of the attack; %s", incident.Percent(r.AttackShare), collateral)
+	p.field("", "matches %s of the attack%s", incident.Percent(r.AttackShare), collateral)
 	if r.Note != "" {
 		p.field("", "%s", r.Note)
 	}

@@ -14,7 +14,7 @@ const (
 	// A rise that stage 1 has not seen again for this many seconds is over.
 	stale = 1.5
 	// usualZ is the number of deviations within which a rate is nothing new.
-	usualZ = 2
+	usualZ = 1
 	// minProbes is enough to say who is sending.
 	minProbes = 20
 )

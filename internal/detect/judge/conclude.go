@@ -45,10 +45,12 @@ func (j *Judge) conclude(d *dossier, closing []*dossier) {
 	clock := &j.meter.Calendar
 	inc := incident.Incident{
 		Kind: d.kind, Severity: d.severity, Direction: incident.Inbound, Target: d.target,
-		Start: clock.Wall(d.start), Detected: clock.Wall(d.detected), End: clock.Wall(d.end),
+		Start: clock.Wall(d.start), Detected: clock.Wall(max(d.detected, d.start)), End: clock.Wall(d.end),
 		Patterns: []string{}, Rules: []incident.Rule{}, Sources: uint64(d.sources),
 	}
-	if d.remote {
+	if d.transit {
+		inc.Direction = incident.Transit
+	} else if d.remote {
 		inc.Direction = incident.Outbound
 	}
 	if !d.target.IsSingleIP() && d.kind != incident.Anomaly {
@@ -101,6 +103,10 @@ func (d *dossier) deservesRules() bool {
 	return slices.ContainsFunc(d.strands[:], func(s strand) bool { return s.best != nil && s.best.score >= attackScore })
 }
 
+var countedAs = map[flow.Signal]string{
+	flow.HTTPRequest: "requests", flow.Handshake: "handshakes", flow.Trickle: "stalled segments", flow.ClosedWindow: "stalled segments",
+}
+
 // describeVectors lists the vectors and their evidence, the largest first.
 func (d *dossier) describeVectors(inc *incident.Incident) {
 	var total, primary float64
@@ -126,6 +132,7 @@ func (d *dossier) describeVectors(inc *incident.Incident) {
 			}
 			continue
 		}
+		inc.Counted = cmp.Or(inc.Counted, countedAs[signal], "packets")
 		if s.best.kind == incident.Flood {
 			inc.Kind = incident.Flood
 		}

@@ -51,6 +51,7 @@ type strand struct {
 type dossier struct {
 	target   netip.Prefix
 	remote   bool
+	transit  bool
 	kind     incident.Kind // Exhaustion if any vector is, since that decides how long to wait
 	severity incident.Severity
 	held     []claim
@@ -86,7 +87,7 @@ func (d *dossier) takes(target netip.Prefix, c *detect.Case, f *finding) bool {
 		return f.kind == d.kind
 	case f.severity == incident.Notice && d.severity == incident.Attack:
 		// Weak evidence keeps a vector going, but does not add one.
-		return d.claims(c.Suspect, c.Burst.Signal)
+		return d.claims(c.Suspect, c.Burst.Signal) || d.preludes.Has(c.Burst.Signal)
 	default:
 		return d.target == target || d.follows(c.Suspect)
 	}

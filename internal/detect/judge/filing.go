@@ -34,7 +34,7 @@ func (d *dossier) file(cl *claim, b *meter.Burst, f *finding) {
 	}
 	weight := float64(b.Packets) / float64(len(b.Probes))
 	var usual float64
-	if level, source := cl.suspect.Usual(b.Signal); source >= meter.Young {
+	if level, source := cl.suspect.Usual(b.Signal); source >= meter.Young && (f == nil || f.member == nil) {
 		usual = level.Rate()
 	}
 	member, until := cl.member, d.latestSign()+companionSlack
@@ -71,9 +71,7 @@ func (d *dossier) file(cl *claim, b *meter.Burst, f *finding) {
 		d.extend(start, end)
 		d.strands[b.Signal].filedUntil = b.Last
 		d.sources = max(d.sources, b.Sources())
-		if f.member == nil {
-			d.strands[b.Signal].usual += usual * meter.Seconds(end-start)
-		}
+		d.strands[b.Signal].usual += usual * meter.Seconds(end-start)
 	}
 
 	// Scaling by the window's true mean size takes the sampling noise out of the bit rate.
@@ -125,30 +123,34 @@ func (d *dossier) extend(start, end int64) {
 	d.lastSign = max(d.lastSign, end)
 }
 
-// trimCalm cuts off the ends of a window in which packets came no faster than in peacetime, or
-// far slower than in the rest of it.
+// trimCalm cuts off the ends of a window in which packets came much more slowly than in the rest.
+// Each probe stands for weight packets.
 func trimCalm(probes detect.Probes, weight, usual float64, lead bool) detect.Probes {
-	const calmShare = 0.1
-	span := meter.Seconds(probes[len(probes)-1].Time - probes[0].Time)
-	if span == 0 {
-		return probes
+	rate := func(part detect.Probes) float64 {
+		return weight * float64(len(part)-1) / max(meter.Seconds(part[len(part)-1].Time-part[0].Time), 1e-9)
 	}
-	mean := weight * float64(len(probes)) / span
-	calm := min(2*usual+calmShare*mean, mean)
-	// The surplus over the calm rate is lowest where the attack begins and highest where it ends.
-	var first, last int
-	var lowest, highest float64
-	for i, p := range probes {
-		surplus := weight*float64(i) - calm*meter.Seconds(p.Time-probes[0].Time)
-		if surplus >= highest {
-			last, highest = i, surplus
+	// The surplus over a calm rate is lowest where the attack begins and highest where it ends.
+	extremes := func(calm float64) (lowest, highest int) {
+		var least, most float64
+		for i, p := range probes {
+			surplus := weight*float64(i) - calm*meter.Seconds(p.Time-probes[0].Time)
+			if surplus < least {
+				lowest, least = i, surplus
+			}
+			if surplus >= most {
+				highest, most = i, surplus
+			}
 		}
-		if lead && surplus < lowest {
-			first, lowest = i, surplus
-		}
+		return lowest, highest
 	}
-	if first > last {
-		return probes
+
+	const fewest, stepUp, fading = 20, 1.5, 0.1
+	if first, _ := extremes(rate(probes)); lead && first > 0 && len(probes)-first >= fewest && rate(probes[first:]) > stepUp*rate(probes[:first+1]) {
+		probes = probes[first:]
 	}
-	return probes[first : last+1]
+	// An attack may fade, so its end is where it falls to near the usual.
+	if _, last := extremes(min(2*usual+fading*rate(probes), 0.7*rate(probes))); last > 0 {
+		probes = probes[:last+1]
+	}
+	return probes
 }

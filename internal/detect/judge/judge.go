@@ -90,6 +90,11 @@ func worthExamining(b *meter.Burst, moment meter.Moment) bool {
 }
 
 func (j *Judge) decide(c *detect.Case) {
+	transit := c.Suspect.Remote && c.Probes().Share(func(p *meter.Probe) bool { return j.meter.IsOwn(p.Src) }) < 0.5
+	if transit {
+		c.NoticeOnly = true
+		c.Add("judge", 0, "neither end is in the own networks: it passes through, or own hosts send it with forged sources")
+	}
 	f := &finding{
 		kind: c.Kind, severity: incident.Notice, score: c.Score(), packets: c.Burst.Packets,
 		vectors: c.Vectors, evidence: c.Evidence, member: c.Member, sourcesProven: c.SourcesProven,
@@ -115,6 +120,7 @@ func (j *Judge) decide(c *detect.Case) {
 	}
 	j.findings[c.Burst] = f
 	d.confirm(c, f, target)
+	d.transit = transit && d.severity != incident.Attack
 	j.mergeNeighbours(d)
 }
 

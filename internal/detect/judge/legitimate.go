@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/meter"
 	"github.com/weir/weir/internal/rule/mine"
 	"github.com/weir/weir/internal/traffic"
@@ -48,12 +49,13 @@ func (j *Judge) forgetAttack(d *dossier, attack []sample) {
 		if trustedUntil == 0 {
 			trustedUntil = d.start - min(max((d.start-k.Time)/2, second), longestLeadIn)
 		}
-		switch c := d.senders[k.Src]; {
-		case c.hostile > c.ordinary && k.Time >= d.start-longestLeadIn:
-			return false
+		c := d.senders[k.Src]
+		switch hostile := c.hostile > c.ordinary; {
+		case hostile && d.kind == incident.Exhaustion && k.Time >= d.start-longestLeadIn:
+			return false // a slow attack opens its connections well before they can be seen to stall
 		case k.Time < trustedUntil:
 			return true
-		case flows[k.Key.Flow()]:
+		case hostile, flows[k.Key.Flow()]:
 			return false
 		case !j.unproved(d, k):
 			return true

@@ -1,6 +1,8 @@
 package shape
 
 import (
+	"time"
+
 	"github.com/weir/weir/internal/detect"
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/incident"
@@ -20,7 +22,24 @@ func (e *exam) exhaustion(vector string) {
 	e.Vectors = append(e.Vectors, vector)
 }
 
+// minHeldConnections is about as many as a web server's default pool of workers.
+const minHeldConnections = 200
+
+// connectionFloor is above what a load test opens before it starts to send.
+var connectionFloor = floor{560, 50}
+
+// heldSilent reports whether a few sources opened their connections at once, long ago. Health
+// checks carry no data either, but come evenly.
+func (e *exam) heldSilent() bool {
+	const silence = int64(8 * time.Second)
+	probes := e.Burst.Probes
+	return e.Now-probes[len(probes)*4/5].Time >= silence && e.Probes().Spread(detect.Src).Repeated >= 0.8
+}
+
 func (e *exam) emptyConnections() {
+	if !e.passes(connectionFloor) && !e.heldSilent() {
+		return
+	}
 	e.exhaustion("connection-flood")
 	e.add(7, "%s completed %s, and %s of those connections carried no data", e.from(), e.volume(), e.unfinishedShare())
 }

@@ -70,58 +70,83 @@ func zoneOf(p *meter.Probe) uint64 { return digest(questionOf(p).zone()) }
 // real resolvers open a new flow for each query, so neither silence nor flows tell anything.
 func (e *exam) dnsQueries() {
 	probes := e.Probes().Where(func(p *meter.Probe) bool { return p.Captured > dnsHeaderLength })
-	if len(probes) == 0 {
+	if len(probes) == 0 || e.randomSubdomains(probes) {
 		return
 	}
-	names := probes.Spread(nameOf)
-	perSource := e.packets / e.Burst.Sources()
-	spoofed := perSource < 1.25
 
-	switch zone, share := e.randomSubdomains(probes); {
-	case share >= 0.4:
-		e.flood("dns-random-subdomain")
-		e.add(2.5, "%s sent %s", e.from(), e.volume())
-		e.add(4.5, "%s of them ask for random names under %q", incident.Percent(share), zone)
-	case names.TopShare >= 0.5:
-		e.flood("dns-query-flood")
-		e.Member = func(p *meter.Probe) bool { return nameOf(p) == names.Top }
+	names := probes.Spread(nameOf)
+	forTop := func(p *meter.Probe) bool { return nameOf(p) == names.Top }
+	// One name may be popular, but is hardly ever all that a server is asked.
+	const nearlyAll = 0.9
+	doubled := names.TopShare >= 0.45 && e.Excess() >= 0.45
+	switch {
+	case (names.TopShare >= nearlyAll || doubled) && e.forged(forTop), names.TopShare >= nearlyAll && e.repeatsItself(probes):
+		e.Member = forTop
 		e.add(2.5, "%s sent %s", e.from(), e.volume())
 		e.add(2, "%s of them ask for the same name", incident.Percent(names.TopShare))
-		if eachSecond := perSource / max(e.Burst.Span(), 0.01); eachSecond >= 3 && !spoofed {
-			e.add(2, "each source asks %s times a second, though resolvers cache answers", incident.About(eachSecond))
-		}
-	case spoofed:
-		e.flood("dns-query-flood")
+	case e.forged(nil):
 		e.add(2, "%s sent %s", e.from(), e.volume())
 	default:
 		return
 	}
-	if spoofed {
-		e.add(2, "almost every query has a new source, whereas real resolvers come back")
+	e.flood("dns-query-flood")
+
+	forANY := probes.Share(func(p *meter.Probe) bool { return questionOf(p).kind == dnsTypeANY })
+	if forANY >= 0.5 {
+		e.add(2, "%s ask for ANY, which only amplification has a use for", incident.Percent(forANY))
 	}
-	if share := probes.Share(func(p *meter.Probe) bool { return questionOf(p).kind == dnsTypeANY }); share >= 0.5 {
-		e.add(2, "%s ask for ANY, which only amplification has a use for", incident.Percent(share))
+	if e.forged(e.Member) {
+		e.add(2, "no source asks twice, whereas real resolvers come back")
+		return
 	}
+	e.add(2, "each source asks again and again, though resolvers cache answers")
+	// A load test or a record that may not be cached looks the same, at a modest rate.
+	e.NoticeOnly = !e.Surge() && !e.goesOn() && forANY < 0.5 && e.Rate() < modestRate
 }
 
-// randomSubdomains returns the zone with the most one-off, random-looking names, and their share
-// of the probes. If that is not zero, it narrows the case to them.
-func (e *exam) randomSubdomains(probes detect.Probes) (zone []byte, share float64) {
+// forged reports whether the sources of the probes that pass the test, if any, never repeat.
+func (e *exam) forged(test func(*meter.Probe) bool) bool {
+	all := make(detect.Probes, 0, len(e.Burst.Probes))
+	for i := range e.Burst.Probes {
+		if p := &e.Burst.Probes[i]; test == nil || test(p) {
+			all = append(all, p)
+		}
+	}
+	// A server's own clients are among them, and do repeat.
+	allowed := 0.01
+	if excess := e.Excess(); excess > 0 && test != nil {
+		allowed += min(1-excess, 0.3)
+	}
+	return len(all) >= 100 && all.Spread(detect.Src).Repeated < allowed
+}
+
+func (e *exam) repeatsItself(probes detect.Probes) bool {
+	const often = 3 // times a second
+	return e.packets/e.Burst.Sources() >= max(often*e.Burst.Span(), 1.02) && (e.goesOn() || !e.fromRegulars(probes))
+}
+
+// randomSubdomains reports whether one-off, random-looking names in one zone stand out, and if so
+// weighs them.
+func (e *exam) randomSubdomains(probes detect.Probes) bool {
+	const most = 0.4
 	oneOff := exceptRepeated(probes, nameOf)
 	candidates := probes.Where(func(p *meter.Probe) bool {
 		q := questionOf(p)
 		return len(q.first) >= shortestRandomWord && len(q.rest) > 0 && oneOff(p)
 	})
-	if len(candidates) < len(probes)/3 {
-		return nil, 0
+	share := func() float64 { return float64(len(candidates)) / float64(len(probes)) }
+	if !e.standsOut(share(), most) {
+		return false
 	}
 	top := candidates.Spread(zoneOf).Top
 	candidates = candidates.Where(func(p *meter.Probe) bool { return zoneOf(p) == top })
-	if !randomLetters(candidates, func(p *meter.Probe) []byte { return questionOf(p).first }) {
-		return nil, 0
+	if !e.standsOut(share(), most) || !randomLetters(candidates, func(p *meter.Probe) []byte { return questionOf(p).first }, anyDigit) {
+		return false
 	}
-	if share = float64(len(candidates)) / float64(len(probes)); share >= 0.4 {
-		e.Member = func(p *meter.Probe) bool { return zoneOf(p) == top && oneOff(p) }
-	}
-	return questionOf(candidates[0]).zone(), share
+
+	e.flood("dns-random-subdomain")
+	e.Member = func(p *meter.Probe) bool { return zoneOf(p) == top && oneOff(p) }
+	e.add(2.5, "%s sent %s", e.from(), e.volume())
+	e.add(4.5, "%s of them ask for random names under %q", incident.Percent(share()), questionOf(candidates[0]).zone())
+	return true
 }

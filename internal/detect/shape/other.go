@@ -17,6 +17,14 @@ func (e *exam) icmp() {
 		return
 	}
 	e.add(7, "%s sent %s, far more than diagnosis needs", e.from(), e.volume())
+	if e.Probes().Share(func(p *meter.Probe) bool { return flow.IsEchoReply(&p.Record) }) < 0.5 {
+		return
+	}
+	// A host that monitors thousands of others gets as many replies, to pings that we may not see.
+	if e.others(flow.ProvenOther) >= e.packets/4 {
+		e.add(-5, "the target is seen to ask for many such replies, so its other requests may be out of view")
+	}
+	e.NoticeOnly = e.context.TwoWay == 0 && !e.Surge() && !e.goesOn() && e.Rate() < modestRate
 }
 
 func (e *exam) fragments() {

@@ -13,6 +13,7 @@ import (
 
 const (
 	dnsPort, ntpPort = 53, 123
+	ntpLength        = 48 // of a message that only tells the time
 	// Fragmented replies from many servers are so rare in honest traffic that a few are enough.
 	minFragmentedReplies = 50
 	// A service is named as a vector from this share of the replies.
@@ -113,8 +114,7 @@ func (s service) ordinary() bool {
 		return s.probes.MeanPayload() < 600 && (s.probes.Spread(nameOf).TopShare < 0.5 || s.probes[0].Captured <= dnsHeaderLength) &&
 			s.probes.Spread(detect.DstPort).TopShare < 0.5
 	case ntpPort:
-		const timeOnly = 48
-		return s.probes.Share(func(p *meter.Probe) bool { return p.PayloadLen == timeOnly }) > 0.8
+		return s.probes.Share(func(p *meter.Probe) bool { return p.PayloadLen == ntpLength }) > 0.8
 	default:
 		return false
 	}

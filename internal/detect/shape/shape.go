@@ -31,8 +31,8 @@ var vectors = [flow.Signals]vector{
 	flow.StrayFIN:     {floor{800, 1000}, 4, (*exam).stray},
 	flow.StrayRST:     {floor{800, 1000}, 4, (*exam).stray},
 	flow.OddFlags:     {floor{300, 100}, 0, (*exam).oddFlags},
-	flow.Handshake:    {floor{560, 50}, 2, (*exam).emptyConnections},
-	flow.HTTPRequest:  {floor{300, 50}, 0, (*exam).httpRequests},
+	flow.Handshake:    {floor{minHeldConnections, 0}, 2, (*exam).emptyConnections},
+	flow.HTTPRequest:  {floor{200, 50}, 0, (*exam).httpRequests},
 	flow.Trickle:      {floor{minSlowConnections, 0}, 0, (*exam).slowRequests},
 	flow.ClosedWindow: {floor{minSlowConnections, 0}, 0, (*exam).slowReads},
 	flow.Datagram:     {floor{600, 600}, 3, (*exam).datagrams},
@@ -54,9 +54,12 @@ const (
 
 	// A prefix collects the background noise of all its addresses.
 	prefixRate, widePrefixRate = 1000, 3000
+	// A target that normally gets far less of a signal has lower floors for it.
 	// Once a target is under attack, less is needed to find that it goes on or has more vectors.
 	leniency = 4
 
+	// With no baseline, what a busy host might also get by choice is a notice below modestRate.
+	modestRate = 8000
 	// A capture that ends amid this many packets a second may be too short to reach a floor.
 	torrent = 20_000
 
@@ -64,8 +67,10 @@ const (
 	minorShare = 0.25
 )
 
-// scanFloor applies to one source that spreads over ports, which a port scan does too.
-var scanFloor = floor{1500, 2500}
+// These floors apply to one source that spreads over ports, as a scan of a host or a block does too.
+var scanFloor, blockScanFloor = floor{1500, 2500}, floor{500, 7000}
+
+var notScans = flow.SetOf(flow.Handshake, flow.HTTPRequest, flow.Trickle, flow.ClosedWindow)
 
 // Detector is the shape detector.
 type Detector struct{}
@@ -124,6 +129,9 @@ func (e *exam) passes(f floor) bool {
 			f.rate = widePrefixRate
 		}
 	}
+	if e.Excess() > 0.8 {
+		f.rate /= leniency
+	}
 	switch {
 	case e.Suspect.Claimed() != 0:
 		f = floor{f.burst / leniency, f.rate / leniency}
@@ -169,17 +177,34 @@ func (e *exam) goesOn() bool { return e.Suspect.Claimed().Has(e.signal) }
 // scanning reports whether the burst is more like a sweep or a port scan than a flood.
 func (e *exam) scanning() bool {
 	const fewSources, packetsPerAddress = 16, 6
-	if e.goesOn() {
+	if e.goesOn() || notScans.Has(e.signal) {
 		return false
 	}
-	if !e.Suspect.Prefix.IsSingleIP() && e.Burst.Sources() <= fewSources && e.packets < packetsPerAddress*e.Burst.Destinations() {
-		return true
+	limit, ports := scanFloor, 64
+	if !e.Suspect.Prefix.IsSingleIP() {
+		if e.Burst.Sources() <= fewSources && e.packets < packetsPerAddress*e.Burst.Destinations() {
+			return true
+		}
+		limit, ports = blockScanFloor, 4
 	}
-	if scanFloor.passedBy(e.unproved, e.Burst.Span()) || e.signal == flow.Reflected {
+	if limit.passedBy(e.unproved, e.Burst.Span()) || e.signal == flow.Reflected {
 		return false
 	}
 	probes := e.Probes()
-	return probes.Spread(detect.DstPort).Distinct > len(probes)/4 && probes.Spread(detect.Src).TopShare > 0.8
+	return probes.Spread(detect.DstPort).Distinct >= ports && probes.Spread(detect.Src).TopShare > 0.8
+}
+
+// fromRegulars reports whether a good part of the probes come from the target's usual clients.
+func (e *exam) fromRegulars(probes detect.Probes) bool {
+	habits := e.Burst.Habits()
+	return probes.Share(func(p *meter.Probe) bool { return habits.Knows(p.Src) }) >= 0.3
+}
+
+// standsOut reports whether a share of the burst is enough for an attack by itself: most of the
+// burst, or a rise over the baseline that it accounts for.
+func (e *exam) standsOut(share, most float64) bool {
+	const least = 0.15
+	return share >= most || share >= least && e.Excess() >= share/2 && share >= e.Excess()/2
 }
 
 // from says how many hosts sent the burst, to begin a sentence.

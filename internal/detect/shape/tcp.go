@@ -80,9 +80,16 @@ func (e *exam) stray() {
 	e.add(4, "%s sent %s that belong to no connection", e.from(), e.volume())
 
 	whole := e.seesWholeConnections()
-	company := e.others(flow.StrayACK, flow.StrayData, flow.StrayFIN, flow.StrayRST)
+	others := flow.SetOf(flow.StrayACK, flow.StrayData, flow.StrayFIN, flow.StrayRST)
+	var company float64
 	if !whole {
-		company += e.others(flow.SYN, flow.BareSYN, flow.SYNACK) + float64(e.context.Signals[e.signal].Proved)
+		others |= flow.SetOf(flow.SYN, flow.BareSYN, flow.SYNACK)
+		company = float64(e.context.Signals[e.signal].Proved)
+	}
+	// What the target gets anyway is no company for a rise.
+	const leeway = 1.3
+	for s := range others.Each {
+		company += max(e.others(s)-leeway*e.usualPackets(s)*e.Excess(), 0)
 	}
 	share := company / e.packets
 	alone := share < 0.003
@@ -94,7 +101,7 @@ func (e *exam) stray() {
 	case share < 0.02:
 		e.add(2, "the other segments that real connections send are rare")
 	case share >= 0.05:
-		e.add(-3, "they come with the other segments that real connections send, as in sampled traffic")
+		e.add(-4.5, "they come with the other segments that real connections send, as in sampled traffic")
 	}
 
 	probes := e.Probes()

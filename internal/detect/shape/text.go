@@ -10,12 +10,17 @@ import (
 // digest is the same in every run, unlike the runtime's hashes, so that ties break alike.
 func digest(b []byte) uint64 { return uint64(crc32.ChecksumIEEE(b)) }
 
-const shortestRandomWord = 5
+const (
+	shortestRandomWord = 5
+	// Sizes of alphabets, less a few characters that a sample may lack.
+	anyDigit, moreThanHex = 8, 18
+)
 
-// randomLetters reports whether the probes' words were drawn at random. Real names are words and
-// serial numbers: at some position, few characters occur or one dominates.
-func randomLetters(probes detect.Probes, word func(*meter.Probe) []byte) bool {
-	const minAlphabet, maxShare = 8, 0.25
+// randomLetters reports whether the probes' words were drawn at random from an alphabet of
+// at least that size. Real names are words and serial numbers: at some position, few
+// characters occur or one dominates.
+func randomLetters(probes detect.Probes, word func(*meter.Probe) []byte, minAlphabet int) bool {
+	const maxShare = 0.25
 	for i := range shortestRandomWord {
 		letters := probes.Spread(func(p *meter.Probe) uint64 {
 			if w := word(p); i < len(w) {

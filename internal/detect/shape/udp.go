@@ -28,7 +28,8 @@ const (
 
 func (e *exam) replies() replies {
 	answered := e.others(flow.ProvenUDP) - e.usualPackets(flow.ProvenUDP)
-	sent := float64(e.context.SentOneWay)
+	// The target's own requests are one-way too, until their answers come.
+	sent := float64(e.context.SentOneWay) - e.others(flow.ProvenUDP)
 	switch {
 	case sent >= 0.05*e.packets, answered >= 0.25*e.packets && answered > e.usualPackets(flow.ProvenUDP):
 		return repliesPartial
@@ -60,6 +61,11 @@ func areQUIC(probes detect.Probes) bool {
 			probes.Spread(func(p *meter.Probe) uint64 { return uint64(p.Head[0]) }).TopShare < 0.5)
 }
 
+func isTimeRequest(p *meter.Probe) bool {
+	const modeBits, clientMode = 7, 3
+	return p.DstPort == ntpPort && p.PayloadLen == ntpLength && p.Head[0]&modeBits == clientMode
+}
+
 func fromQUICPort(p *meter.Probe) bool { return p.SrcPort == quicPort }
 
 // datagrams weighs one-way UDP that shows no sign of a session.
@@ -87,6 +93,9 @@ func (e *exam) datagrams() {
 	}
 	if perFlow := e.packets / e.Burst.Flows(); !reflection && r != repliesAbsent && perFlow >= 3 && perFlow < callRate*e.Burst.Span() {
 		e.add(-2.5, "they form steady flows of modest rate, as calls and games do")
+		if habits := e.Burst.Habits(); habits.Share >= 0.2 && probes.Spread(detect.DstPort).Top == uint64(habits.Service) {
+			e.add(-3, "port %d gets such traffic in peacetime too", habits.Service)
+		}
 	}
 }
 
@@ -109,6 +118,8 @@ func (e *exam) weighPayloads(probes detect.Probes, reflection bool) {
 		return digest(bytes.TrimRight(payload[:min(len(payload), 32)], "\x00"))
 	})
 	switch {
+	case visible.Share(isTimeRequest) >= 0.7:
+		e.add(-3, "they are NTP requests, which are all alike")
 	case starts.Repeated >= 0.7:
 		e.add(3, "%s of them repeat the same payload", incident.Percent(starts.Repeated))
 	case areQUIC(visible):

@@ -192,7 +192,7 @@ func (m *miner) mineLimits() {
 		case n.threatened != 0 && f.kind == icmp:
 			note += ": path-MTU and neighbour discovery messages are never dropped outright"
 		case n.threatened != 0 && n.hits == 0:
-			note += ": it looks as ordinary use must look"
+			note += ": no legitimate sample matched, but new clients would"
 		}
 		m.accept(f, &n.terms, rule.RateLimit, note)
 	}
