@@ -20,6 +20,7 @@ type finding struct {
 	evidence      []incident.Evidence
 	member        func(*meter.Probe) bool
 	sourcesProven bool
+	foundAt       int64 // the first finding in this window
 }
 
 func (f *finding) outranks(o *finding) bool {

@@ -3,6 +3,7 @@ package judge
 import (
 	"net/netip"
 	"slices"
+	"sort"
 
 	"github.com/weir/weir/internal/detect"
 	"github.com/weir/weir/internal/incident"
@@ -58,7 +59,11 @@ func (d *dossier) file(cl *claim, b *meter.Burst, f *finding) {
 	packets := 0.0
 	if f != nil {
 		whole := probes
-		probes = trimCalm(probes, weight, usual, d.start == 0 || b.Start > d.end+companionSlack)
+		foundAt := f.foundAt
+		if b.Start <= d.end+companionSlack {
+			foundAt = b.Start // it carries on from the window before
+		}
+		probes = trimCalm(probes, weight, usual, foundAt)
 		start, end := probes[0].Time, probes[len(probes)-1].Time
 		if (probes[0] == whole[0] && f.member == nil || start-b.Start < meter.TickLength) && b.Onset > d.strands[b.Signal].filedUntil {
 			start = b.Onset
@@ -125,12 +130,12 @@ func (d *dossier) extend(start, end int64) {
 
 // trimCalm cuts off the ends of a window in which packets came much more slowly than in the rest.
 // Each probe stands for weight packets.
-func trimCalm(probes detect.Probes, weight, usual float64, lead bool) detect.Probes {
+func trimCalm(probes detect.Probes, weight, usual float64, foundAt int64) detect.Probes {
 	rate := func(part detect.Probes) float64 {
 		return weight * float64(len(part)-1) / max(meter.Seconds(part[len(part)-1].Time-part[0].Time), 1e-9)
 	}
 	// The surplus over a calm rate is lowest where the attack begins and highest where it ends.
-	extremes := func(calm float64) (lowest, highest int) {
+	extremes := func(probes detect.Probes, calm float64) (lowest, highest int) {
 		var least, most float64
 		for i, p := range probes {
 			surplus := weight*float64(i) - calm*meter.Seconds(p.Time-probes[0].Time)
@@ -145,11 +150,15 @@ func trimCalm(probes detect.Probes, weight, usual float64, lead bool) detect.Pro
 	}
 
 	const fewest, stepUp, fading = 20, 1.5, 0.1
-	if first, _ := extremes(rate(probes)); lead && first > 0 && len(probes)-first >= fewest && rate(probes[first:]) > stepUp*rate(probes[:first+1]) {
-		probes = probes[first:]
+	// It cannot have begun after it was found.
+	if found := sort.Search(len(probes), func(i int) bool { return probes[i].Time > foundAt }); found > fewest {
+		early := probes[:found]
+		if first, _ := extremes(early, rate(early)); first > 0 && found-first >= fewest && rate(early[first:]) > stepUp*rate(early[:first+1]) {
+			probes = probes[first:]
+		}
 	}
 	// An attack may fade, so its end is where it falls to near the usual.
-	if _, last := extremes(min(2*usual+fading*rate(probes), 0.7*rate(probes))); last > 0 {
+	if _, last := extremes(probes, min(2*usual+fading*rate(probes), 0.7*rate(probes))); last > 0 {
 		probes = probes[:last+1]
 	}
 	return probes

@@ -97,7 +97,7 @@ func (j *Judge) decide(c *detect.Case) {
 	}
 	f := &finding{
 		kind: c.Kind, severity: incident.Notice, score: c.Score(), packets: c.Burst.Packets,
-		vectors: c.Vectors, evidence: c.Evidence, member: c.Member, sourcesProven: c.SourcesProven,
+		vectors: c.Vectors, evidence: c.Evidence, member: c.Member, sourcesProven: c.SourcesProven, foundAt: c.Now,
 	}
 	if c.Kind != incident.Anomaly && f.score < noticeScore {
 		return
@@ -110,8 +110,11 @@ func (j *Judge) decide(c *detect.Case) {
 		return
 	}
 	// An attack that was found stays found, even if the rest of its window waters it down.
-	if earlier := j.findings[c.Burst]; earlier != nil && earlier.outranks(f) {
-		return
+	if earlier := j.findings[c.Burst]; earlier != nil {
+		if earlier.outranks(f) {
+			return
+		}
+		f.foundAt = earlier.foundAt
 	}
 
 	d := j.dossierFor(target, c, f)

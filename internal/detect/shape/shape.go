@@ -94,7 +94,11 @@ func (Detector) Examine(c *detect.Case) {
 		return
 	}
 	e := exam{Case: c, signal: b.Signal, floor: v.floor, packets: float64(b.Packets), unproved: float64(b.Packets)}
-	if c.Age() < patience && c.Moment == meter.Meanwhile || !e.passes(v.floor) {
+	wait := patience
+	if b.Signal == flow.Reflected {
+		wait /= 2 // a request would have come first, so only the context needs time
+	}
+	if c.Age() < wait && c.Moment == meter.Meanwhile || !e.passes(v.floor) {
 		return
 	}
 	e.context = b.Context()
@@ -204,7 +208,8 @@ func (e *exam) fromRegulars(probes detect.Probes) bool {
 // burst, or a rise over the baseline that it accounts for.
 func (e *exam) standsOut(share, most float64) bool {
 	const least = 0.15
-	return share >= most || share >= least && e.Excess() >= share/2 && share >= e.Excess()/2
+	return share >= most ||
+		share >= least && e.Excess() >= share/2 && share >= e.Excess()/2 && e.floor.passedBy(share*e.packets, e.Burst.Span())
 }
 
 // from says how many hosts sent the burst, to begin a sentence.

@@ -15,9 +15,11 @@ const minReflectors = 10
 // they are not, and then every packet of a healthy connection looks unfinished or stray.
 func (e *exam) seesWholeConnections() bool {
 	const completing = 0.3
-	usually, now := e.usualPackets(flow.Handshake), e.others(flow.Handshake)
+	usually, now := e.usualPackets(flow.Handshake), e.context.Packets(flow.SetOf(flow.Handshake))
+	// Under sampling, handshakes are rare beside both SYNs and strays. A flood swells only one.
+	unfinished := min(e.context.Packets(flow.SetOf(flow.SYN, flow.BareSYN)), e.context.Packets(flow.SetOf(flow.StrayACK, flow.StrayData)))
 	return usually > 0 && usually >= completing*(e.usualPackets(flow.SYN)+e.usualPackets(flow.BareSYN)) ||
-		now >= 2 && now >= completing*e.others(flow.SYN, flow.BareSYN)
+		now >= 2 && now >= completing*unfinished
 }
 
 // openingsRemain allows for a sampled view, in which each real connection leaves stray data
