@@ -27,7 +27,7 @@ var rows = [][]string{
 	{"internal/detect"},
 	{"internal/incident", "internal/rule"},
 	{"internal/source", "internal/meter", "internal/flow"},
-	{"internal/traffic", "internal/learn"},
+	{"internal/traffic", "internal/learn", "internal/hugepage"},
 }
 
 func within(pkg, folder string) bool { return pkg == folder || strings.HasPrefix(pkg, folder+"/") }

@@ -18,7 +18,7 @@ const loadsInFlight = 3
 func pump(ctx context.Context, source Source, intake *meter.Intake, m *meter.Meter) error {
 	empty, full := make(chan *meter.Load, loadsInFlight), make(chan *meter.Load, loadsInFlight)
 	for range loadsInFlight {
-		empty <- new(meter.Load)
+		empty <- meter.NewLoad()
 	}
 	var err error
 	go func() {

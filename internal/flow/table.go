@@ -3,6 +3,7 @@ package flow
 import (
 	"time"
 
+	"github.com/weir/weir/internal/hugepage"
 	"github.com/weir/weir/internal/traffic"
 )
 
@@ -101,9 +102,7 @@ type Table struct {
 
 // NewTable returns an empty table.
 func NewTable(h Hasher) *Table {
-	t := &Table{Hasher: h, buckets: new([tableBuckets]bucket)}
-	useHugePages(t.buckets[:])
-	return t
+	return &Table{Hasher: h, buckets: hugepage.New[[tableBuckets]bucket]()}
 }
 
 func (t *Table) bucket(k Key) *bucket { return &t.buckets[k>>(64-bucketBits)] }
@@ -177,14 +176,16 @@ func (t *Table) Track(b *traffic.Batch, records []traffic.Record, now int64, key
 		ports := portMask(r)
 		keys[i] = h.join(h.end(r.Src, r.SrcPort&ports), h.end(r.Dst, r.DstPort&ports), r.Proto)
 	}
-	// Touching all the buckets first lets the cache misses overlap instead of queueing up.
-	for _, k := range keys {
-		t.touch(t.bucket(k))
-	}
-
+	// Buckets are asked for a few at a time and well ahead, so that fetching them overlaps the work.
+	const ahead, atOnce = 16, 2
+	prefetch(t.buckets, keys[:min(ahead, len(keys))])
 	for i, k := range keys {
-		r := &records[i]
-		e := t.bucket(k).find(k)
+		if next := i + ahead; i%atOnce == 0 && next < len(keys) {
+			prefetch(t.buckets, keys[next:min(next+atOnce, len(keys))])
+		}
+		r, bucket := &records[i], t.bucket(k)
+		t.touch(bucket)
+		e := bucket.find(k)
 		var v Verdict
 		switch {
 		case r.Proto == traffic.TCP && e != nil && e.is(established) && carriesOn(r):

@@ -30,6 +30,9 @@ type Load struct {
 // A load is full at this many packets, or when it stands for this many records.
 const loadPackets, loadRecords = 4096, 1 << 16
 
+// NewLoad returns an empty load, with room for a last batch on top of a full one.
+func NewLoad() *Load { return &Load{packets: make([]packet, 0, 4*loadPackets)} }
+
 // Full reports whether the load is worth handing over.
 func (l *Load) Full() bool { return len(l.packets) >= loadPackets || l.records >= loadRecords }
 
@@ -42,7 +45,7 @@ func (l *Load) Reset() {
 }
 
 // blockSize is how many records go through each step together.
-const blockSize = 128
+const blockSize = 512
 
 // Intake is the part of stage 1 that sees every record: it keeps the clock, follows flows, and
 // passes on only the packets that the meter needs. It runs beside the source, on the same core.

@@ -10,6 +10,7 @@ import (
 	"github.com/gaissmai/bart"
 
 	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/hugepage"
 	"github.com/weir/weir/internal/traffic"
 )
 
@@ -60,7 +61,7 @@ func New(cfg Config, observer Observer) *Meter {
 	hash := flow.NewHasher(cfg.Seed)
 	m := &Meter{
 		observer: observer, random: *rand.NewPCG(cfg.Seed, 1), nextTick: origin,
-		hash: hash, proofs: new(proofs), targets: newTargets(hash), reservoir: newReservoir(),
+		hash: hash, proofs: hugepage.New[proofs](), targets: newTargets(hash), reservoir: newReservoir(),
 	}
 	if len(cfg.Networks) > 0 {
 		m.own = new(bart.Lite)

@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/hugepage"
 	"github.com/weir/weir/internal/traffic"
 )
 
@@ -28,12 +29,15 @@ type Kept struct {
 // hosts and services with the most samples give way, so that a quiet service keeps its few.
 type reservoir struct {
 	samples []Kept
+	tallies []tally // by stratum, while thinning
 	stride  uint64
 	skip    int64 // packets until the next sample
 }
 
+type tally struct{ samples, weight float32 }
+
 func newReservoir() reservoir {
-	return reservoir{samples: make([]Kept, 0, reservoirSize), stride: 1}
+	return reservoir{samples: hugepage.New[[reservoirSize]Kept]()[:0], tallies: make([]tally, strata), stride: 1}
 }
 
 func (m *Meter) keep(id targetID, p *packet) {
@@ -64,8 +68,8 @@ func (m *Meter) keep(id targetID, p *packet) {
 
 // thin frees over a third of the reservoir, by cutting every stratum down to one quota.
 func (r *reservoir) thin(random *rand.PCG) {
-	type tally struct{ samples, weight float32 }
-	tallies := make([]tally, strata)
+	tallies := r.tallies
+	clear(tallies)
 	for i := range r.samples {
 		t := &tallies[r.samples[i].stratum]
 		t.samples++

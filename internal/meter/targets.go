@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/hugepage"
 	"github.com/weir/weir/internal/traffic"
 )
 
@@ -97,7 +98,7 @@ type targets struct {
 func newTargets(h flow.Hasher) targets {
 	return targets{
 		hash: h, used: 1, second: 1,
-		index: new([MaxTargets]indexBucket), all: new([MaxTargets]target), baselines: new([MaxTargets]baseline),
+		index: new([MaxTargets]indexBucket), all: hugepage.New[[MaxTargets]target](), baselines: hugepage.New[[MaxTargets]baseline](),
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 
 const (
 	// routinePerTick routine packets a tick are enough for the baselines of a whole network.
-	routinePerTick = 256
-	widestThinning = 32
+	routinePerTick = 128
+	widestThinning = 64
 )
 
 // thinning picks the routine packets that are counted by host and prefix when there are very many.
@@ -34,6 +34,6 @@ func (t *thinning) take(random *rand.PCG) (weight uint32, skip int32) {
 // adapt sets the stride for the rate of the tick that has ended. It stays small until more records
 // have come than the reservoir holds, so that a short capture's rules are checked on every packet.
 func (t *thinning) adapt(records uint64) {
-	wanted := min(uint64(t.seen)/routinePerTick, 2*records/reservoirSize, widestThinning)
+	wanted := min(uint64(t.seen)/routinePerTick, 4*(records/reservoirSize), widestThinning)
 	t.stride, t.seen = 1<<bits.Len64(wanted/2), 0
 }

@@ -3,13 +3,10 @@ package scenario
 import (
 	"bufio"
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"slices"
-
-	"github.com/gopacket/gopacket"
-	"github.com/gopacket/gopacket/layers"
-	"github.com/gopacket/gopacket/pcapgo"
 )
 
 // Part chooses frames by their label, so that a filter's hits can be counted on each kind.
@@ -45,21 +42,28 @@ func (p *Part) UnmarshalText(name []byte) error {
 // longestFrame is libpcap's largest snap length.
 const longestFrame = 262144
 
-// writePcap writes the frames that play yields.
+// writePcap writes the frames that play yields. It does without gopacket's writer, which would bring
+// 5 MB of tables into the binary for the garbage collector to scan.
 func writePcap(w io.Writer, view View, play func(yield func(Frame) bool) (Truth, error)) (Truth, error) {
 	buffered := bufio.NewWriterSize(w, 1<<18)
-	file := pcapgo.NewWriter(buffered)
-	writeErr := file.WriteFileHeader(uint32(cmp.Or(view.SnapLen, longestFrame)), layers.LinkTypeEthernet)
+	write := func(words ...uint32) {
+		header := buffered.AvailableBuffer()
+		for _, word := range words {
+			header = binary.LittleEndian.AppendUint32(header, word)
+		}
+		_, _ = buffered.Write(header) // a buffered writer repeats its first error
+	}
+	const magic, version, ethernet = 0xa1b2c3d4, 4<<16 | 2, 1
+	write(magic, version, 0, 0, uint32(cmp.Or(view.SnapLen, longestFrame)), ethernet)
 	truth, err := play(func(f Frame) bool {
-		info := gopacket.CaptureInfo{Timestamp: utc(f.Time), CaptureLength: len(f.Data), Length: f.WireLen}
-		writeErr = cmp.Or(writeErr, file.WritePacket(info, f.Data))
-		return writeErr == nil
+		write(uint32(f.Time/1e9), uint32(f.Time%1e9/1e3), uint32(len(f.Data)), uint32(max(f.WireLen, len(f.Data))))
+		_, err := buffered.Write(f.Data)
+		return err == nil
 	})
 	if err != nil {
 		return Truth{}, err
 	}
-	// A buffered writer repeats its first error, which pcapgo does not always wrap.
-	if err = cmp.Or(buffered.Flush(), writeErr); err != nil {
+	if err = buffered.Flush(); err != nil {
 		return Truth{}, fmt.Errorf("write capture: %w", err)
 	}
 	return truth, nil
