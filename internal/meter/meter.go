@@ -176,7 +176,7 @@ func (m *Meter) count(p *packet) bool {
 		id = t.parent
 	}
 
-	if m.reservoir.skip -= int64(p.weight); m.reservoir.skip < 0 && (!remote || narrowest != 0) {
+	if (!remote || narrowest != 0) && m.reservoir.picks(p.weight, &m.random) {
 		m.keep(narrowest, p)
 	}
 	return narrowest != 0 && (!remote || m.IsOwn(p.Src))

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"maps"
 	"math"
 	"math/rand/v2"
 	"net/netip"
@@ -185,8 +186,13 @@ func TestOwnNetworks(t *testing.T) {
 		}
 		return record
 	})
-	if len(remote) != 2 || remote[netip.MustParsePrefix("192.0.2.10/32")] || !remote[netip.MustParsePrefix("203.0.113.1/32")] || r.Health().Foreign != 900 {
-		t.Errorf("suspects %v and %d foreign packets, want the own host, the outside victim and 900", remote, r.Health().Foreign)
+	want := map[netip.Prefix]bool{
+		netip.MustParsePrefix("192.0.2.10/32"):  false,
+		netip.MustParsePrefix("192.0.2.99/32"):  true,
+		netip.MustParsePrefix("203.0.113.1/32"): true,
+	}
+	if !maps.Equal(remote, want) || r.Health().Foreign != 900 {
+		t.Errorf("suspects %v and %d foreign packets, want %v and 900", remote, r.Health().Foreign, want)
 	}
 }
 

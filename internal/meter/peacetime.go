@@ -40,6 +40,19 @@ func newReservoir() reservoir {
 	return reservoir{samples: hugepage.New[[reservoirSize]Kept]()[:0], tallies: make([]tally, strata), stride: 1}
 }
 
+// picks reports whether a packet that counts for weight is the next sample.
+func (r *reservoir) picks(weight uint32, random *rand.PCG) bool {
+	if uint64(weight) >= r.stride {
+		return true
+	}
+	if r.skip -= int64(weight); r.skip >= 0 {
+		return false
+	}
+	// The overshoot carries over, so that the rate stays true.
+	r.skip += 1 + int64(random.Uint64()%(2*r.stride-1))
+	return true
+}
+
 func (m *Meter) keep(id targetID, p *packet) {
 	r := &m.reservoir
 	r.samples = r.samples[:len(r.samples)+1]
@@ -62,8 +75,6 @@ func (m *Meter) keep(id targetID, p *packet) {
 		r.thin(&m.random)
 		r.stride = min(4*r.stride, widestStride)
 	}
-	// The overshoot of a packet that counts for several carries over, so that the rate stays true.
-	r.skip = max(r.skip, -int64(2*r.stride)) + 1 + int64(m.random.Uint64()%(2*r.stride-1))
 }
 
 // thin frees over a third of the reservoir, by cutting every stratum down to one quota.
