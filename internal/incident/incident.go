@@ -114,4 +114,21 @@ type Incident struct {
 	TopSources []Source   `json:"top_sources"`
 	Evidence   []Evidence `json:"evidence"`
 	Rules      []Rule     `json:"rules"`
+
+	// Only the daemon fills in the rest. While an incident is active, End is its latest sign.
+	State      State     `json:"state,omitempty"`
+	MergedInto string    `json:"merged_into,omitempty"`
+	Groups     []string  `json:"groups,omitempty"`
+	Silenced   string    `json:"silenced,omitempty"` // why it raises no alert
+	Verdict    Verdict   `json:"verdict,omitempty"`
+	Logs       []LogNote `json:"logs,omitempty"`
+}
+
+// Own returns the end of the incident that is in the own networks. It is not valid for an
+// outbound attack in which no source stands out.
+func (inc *Incident) Own() netip.Prefix {
+	if inc.Direction == Outbound {
+		return inc.Source
+	}
+	return inc.Target
 }

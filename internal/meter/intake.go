@@ -36,6 +36,18 @@ func NewLoad() *Load { return &Load{packets: make([]packet, 0, 4*loadPackets)} }
 // Full reports whether the load is worth handing over.
 func (l *Load) Full() bool { return len(l.packets) >= loadPackets || l.records >= loadRecords }
 
+// Each shows visit the packets in order, each with the number that it counts for. A carrier is
+// followed by its innermost packet. Times are the clock's readings.
+func (l *Load) Each(visit func(r *traffic.Record, v flow.Verdict, weight uint32)) {
+	for i := range l.packets {
+		p := &l.packets[i]
+		visit(&p.Record, p.verdict, p.weight)
+	}
+}
+
+// Until is the clock's reading at the end of the load.
+func (l *Load) Until() int64 { return l.until }
+
 // Reset empties the load and keeps its memory.
 func (l *Load) Reset() {
 	// Another core has read the packets. One sweep takes their cache lines back far sooner than
