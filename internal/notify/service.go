@@ -1,15 +1,19 @@
 package notify
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/nicholas-fedor/shoutrrr/pkg/router"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/matrix"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
+
+	"github.com/weir/weir/internal/incident"
 )
 
 // locate returns the service of a shoutrrr URL, and the URL to initialise it with. The router's
@@ -52,4 +56,50 @@ func recoverAs(err *error) {
 	if p := recover(); p != nil {
 		*err = fmt.Errorf("panic: %v", p)
 	}
+}
+
+// service sends email and chat messages.
+type service struct {
+	url string
+	// idle is kept between messages, since Matrix logs in whenever it is initialised. An attempt
+	// takes it out, so that one that hangs shares it with no other.
+	idle atomic.Pointer[types.Service]
+}
+
+// titled are the services that show a title. The others would ignore or refuse it.
+var titled = []string{"smtp", "bark", "gotify", "join", "ntfy", "pushbullet", "pushover"}
+
+func (s *service) send(_ context.Context, events []incident.Event) error {
+	sender := s.idle.Swap(nil)
+	if sender == nil {
+		fresh, u, err := locate(s.url)
+		if err == nil {
+			err = fresh.Initialize(u, nil)
+		}
+		if err != nil {
+			return err
+		}
+		sender = &fresh
+	}
+
+	id := (*sender).GetID()
+	listed := 8 // Pushover takes 1,024 characters
+	if id == "smtp" {
+		listed = 200
+	}
+	title, body := letter(events, listed)
+	params := types.Params{}
+	if slices.Contains(titled, id) {
+		params.SetTitle(title)
+	} else {
+		body = title + "\n" + body
+	}
+	if id == "discord" {
+		params["splitlines"] = "no"
+	}
+	if err := (*sender).Send(body, &params); err != nil {
+		return err
+	}
+	s.idle.Store(sender)
+	return nil
 }
