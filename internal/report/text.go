@@ -93,73 +93,12 @@ func (p page) reasons(title string, counts map[string]uint64) {
 
 func (p page) list(incidents []incident.Incident, most int, noun string) {
 	for i := range incidents[:min(len(incidents), most)] {
+		fmt.Fprintln(p)
 		p.incident(&incidents[i])
 	}
 	if more := len(incidents) - most; more > 0 {
 		fmt.Fprintf(p, "\n... and %s, which --format json lists.\n", english.Plural(more, "more "+noun, ""))
 	}
-}
-
-func (p page) incident(inc *incident.Incident) {
-	badge := p.styled(red, "ATTACK")
-	if inc.Severity == incident.Notice {
-		badge = p.styled(yellow, "NOTICE")
-	}
-	fmt.Fprintf(p, "\n%s %s\n", badge, p.styled(bold, headline(inc)))
-
-	detected := "at its end"
-	if !inc.Detected.After(inc.End) {
-		detected = "after " + between(inc.Start, inc.Detected)
-	}
-	p.field("When", "%s for %s, detected %s", inc.Start.Format(timeLayout), between(inc.Start, inc.End), detected)
-	p.field("Size", "peak %s %s/s and %s; %s in all", count(inc.PeakPPS), inc.Counted, incident.Bits(float64(inc.PeakBPS)), count(inc.Packets))
-	p.field("Timeline", "%s %s", sparkline(inc.Timeline.PPS), p.styled(faint, "("+incident.Duration(inc.Timeline.StepSeconds)+" a step)"))
-	p.field("Sources", "%s", sources(inc))
-	for i, e := range inc.Evidence {
-		p.field(firstOnly(i, "Why"), "%s %s", p.styled(faint, fmt.Sprintf("%+4.1f %-6s", e.Weight, e.Detector)), e.Text)
-	}
-	for i := range inc.Rules {
-		label := "Rule"
-		if len(inc.Rules) > 1 {
-			label = fmt.Sprint("Rule ", i+1)
-		}
-		p.rule(label, &inc.Rules[i])
-	}
-}
-
-func headline(inc *incident.Incident) string {
-	line := strings.Join(inc.Vectors, " + ") + " on " + address(inc.Target)
-	details := []string{inc.Protocol}
-	if inc.Protocol == "mixed" {
-		details[0] = "several protocols"
-	}
-	if len(inc.Ports) > 0 {
-		ports := strings.Trim(strings.ReplaceAll(fmt.Sprint(inc.Ports), " ", ", "), "[]")
-		details[0] += ", to " + english.PluralWord(len(inc.Ports), "port", "") + " " + ports
-	}
-	details = append(details, inc.Patterns...)
-	if inc.Direction == incident.Outbound {
-		details = append(details, "sent by your own hosts")
-	}
-	return line + " (" + strings.Join(details, "; ") + ")"
-}
-
-func sources(inc *incident.Incident) string {
-	if inc.Source.IsSingleIP() {
-		return address(inc.Source) + " sent " + incident.Percent(inc.TopSources[0].Share)
-	}
-	line := incident.About(float64(inc.Sources)) + " at a time"
-	if inc.Source.IsValid() {
-		line += ", mostly " + address(inc.Source)
-	}
-	if len(inc.TopSources) == 0 {
-		return line + "; none stands out"
-	}
-	var top []string
-	for _, s := range inc.TopSources {
-		top = append(top, address(s.Prefix)+" "+incident.Percent(s.Share))
-	}
-	return line + "; top: " + strings.Join(top, ", ")
 }
 
 func (p page) rule(label string, r *incident.Rule) {
