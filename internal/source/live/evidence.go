@@ -1,0 +1,67 @@
+package live
+
+import (
+	"cmp"
+	"encoding/binary"
+	"net/netip"
+	"slices"
+
+	"github.com/weir/weir/internal/traffic"
+)
+
+var le = binary.LittleEndian
+
+func evidence(histories []*history, about netip.Prefix, after int64, limit int) (pcapng []byte, frames int, last int64) {
+	var found []entry
+	var b traffic.Batch
+	involved := func(r traffic.Record) bool { return about.Contains(r.Src.Netip()) || about.Contains(r.Dst.Netip()) }
+	for _, h := range histories {
+		for e := range h.entries {
+			if e.time <= after {
+				continue
+			}
+			b.Records, b.Data = b.Records[:0], e.frame
+			b.Decode(traffic.LinkEthernet, e.time, 0, len(e.frame), e.wireLen)
+			if slices.ContainsFunc(b.Records, involved) {
+				found = append(found, e)
+			}
+		}
+	}
+	if frames = min(len(found), limit); frames <= 0 {
+		return nil, 0, after
+	}
+	slices.SortStableFunc(found, func(a, b entry) int { return cmp.Compare(a.time, b.time) })
+	pcapng = appendSection(nil)
+	for i := 1; i <= frames; i++ {
+		pcapng = appendPacket(pcapng, found[i*len(found)/frames-1])
+	}
+	return pcapng, frames, found[len(found)-1].time
+}
+
+// appendSection begins a section with one interface. It is always the same one, because libpcap
+// refuses a file whose interfaces differ in link type or snap length.
+func appendSection(out []byte) []byte {
+	const (
+		sectionBlock, byteOrder, version, unknown = 0x0a0d0d0a, 0x1a2b3c4d, 1, 0xffffffff
+		interfaceBlock, snapLen                   = 1, 1 << 18
+		resolution, nanoseconds, endOfOptions     = 9 | 1<<16, 9, 0 // if_tsresol, one byte long
+	)
+	out = appendBlock(out, sectionBlock, nil, byteOrder, version, unknown, unknown)
+	return appendBlock(out, interfaceBlock, nil, uint32(traffic.LinkEthernet), snapLen, resolution, nanoseconds, endOfOptions)
+}
+
+func appendPacket(out []byte, e entry) []byte {
+	const enhancedPacketBlock = 6
+	return appendBlock(out, enhancedPacketBlock, e.frame, 0, uint32(e.wall>>32), uint32(e.wall), uint32(len(e.frame)), e.wireLen)
+}
+
+func appendBlock(out []byte, kind uint32, data []byte, fields ...uint32) []byte {
+	padding := -len(data) & 3
+	size := uint32(12 + 4*len(fields) + len(data) + padding)
+	out = le.AppendUint32(le.AppendUint32(out, kind), size)
+	for _, field := range fields {
+		out = le.AppendUint32(out, field)
+	}
+	out = append(append(out, data...), make([]byte, padding)...)
+	return le.AppendUint32(out, size)
+}

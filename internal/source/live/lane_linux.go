@@ -1,0 +1,123 @@
+package live
+
+import (
+	"encoding/binary"
+	"math"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weir/weir/internal/traffic"
+)
+
+var native = binary.NativeEndian
+
+// Where the fields of struct virtio_net_hdr stand, counted back from the frame that follows it.
+const gsoTypeBack, gsoSizeBack = 9, 6
+
+// lane is one worker's share of every interface.
+type lane struct {
+	rings   []*ring
+	clock   *clock
+	last    int64  // the time of the latest record
+	data    []byte // frames copied from several rings
+	history history
+
+	_ [64]byte // the next lane in memory is another core's
+}
+
+func (l *lane) read(b *traffic.Batch) bool {
+	for _, r := range l.rings {
+		r.release()
+	}
+	l.last = max(l.last, l.clock.from+1)
+	l.history.wake(l.last)
+	b.Records, b.Data = b.Records[:0], l.data[:0]
+	if len(l.rings) == 1 {
+		r := l.rings[0]
+		b.Data = r.mem
+		for len(b.Records) < batchRecords && r.more() && l.walk(r, b, l.clock.until, false) {
+		}
+	} else {
+		l.merge(b)
+		l.data = b.Data
+	}
+	return len(b.Records) > 0
+}
+
+// merge copies frames into b, each time from the ring that has the earliest.
+func (l *lane) merge(b *traffic.Batch) {
+	for len(b.Records) < batchRecords {
+		var earliest *ring
+		first, second := int64(math.MaxInt64), int64(math.MaxInt64)
+		for _, r := range l.rings {
+			if !r.more() {
+				continue
+			}
+			h := r.frame(r.at)
+			t := l.clock.place(nanoseconds(h.Sec, h.Nsec))
+			if second = min(second, max(first, t)); t < first {
+				earliest, first = r, t
+			}
+		}
+		if first > l.clock.until {
+			return
+		}
+		l.walk(earliest, b, min(second, l.clock.until), true)
+	}
+}
+
+// walk decodes frames of r's current block until b is full. It returns false if it has come to
+// one that is later than until.
+func (l *lane) walk(r *ring, b *traffic.Batch, until int64, copying bool) bool {
+	for r.left > 0 && len(b.Records) < batchRecords {
+		h := r.frame(r.at)
+		if !filled(h) {
+			break
+		}
+		t := l.clock.place(nanoseconds(h.Sec, h.Nsec))
+		if t > until {
+			return false
+		}
+		l.last = max(l.last, t)
+		mac := r.at + int(h.Mac)
+		r.at, r.left = r.at+int(h.Next_offset), r.left-1
+		r.frames++
+		r.bytes += uint64(h.Len)
+
+		first, from := len(b.Records), mac
+		if copying {
+			from = len(b.Data)
+			b.Data = append(b.Data, r.mem[mac:mac+int(h.Snaplen)]...)
+		}
+		if b.Decode(r.link, l.last, from, from+int(h.Snaplen), h.Len).Skips() {
+			if copying {
+				b.Data = b.Data[:from]
+			}
+			r.bytes += uint64(min(strippedTag(h), 1) * tagLen)
+			continue
+		}
+		if l.history.countdown--; l.history.countdown <= 0 {
+			l.history.keep(b, sighting{r.link, from, from + int(h.Snaplen), h.Len, strippedTag(h), l.clock.skew})
+		}
+		if h.Status&unix.TP_STATUS_VLAN_VALID != 0 {
+			b.Records[first].Framing.VLANs++
+			b.Records[first].WireLen += tagLen
+			r.bytes += tagLen
+		}
+		if r.mem[mac-gsoTypeBack] != unix.VIRTIO_NET_HDR_GSO_NONE {
+			r.bytes -= uint64(b.Records[first].WireLen)
+			packets, bytes := b.Segment(first, from+int(h.Len), int(native.Uint16(r.mem[mac-gsoSizeBack:])))
+			r.extraPackets += uint64(packets - 1)
+			r.bytes += uint64(bytes)
+		}
+	}
+	return true
+}
+
+// strippedTag returns the VLAN tag that the card or the kernel took out of a frame, or zero.
+func strippedTag(h *unix.Tpacket3Hdr) uint32 {
+	if h.Status&unix.TP_STATUS_VLAN_VALID == 0 {
+		return 0
+	}
+	return uint32(h.Hv1.Vlan_tpid)<<16 | h.Hv1.Vlan_tci
+}

@@ -1,0 +1,95 @@
+package live
+
+import (
+	"context"
+	"os"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// lag is the age at which a frame's block has been handed over, even by a late timer.
+	lag = (retireMillis + 10) * time.Millisecond
+	// A round is heavy if some ring would fill within heavyFill.
+	heavyFill = 200 * time.Millisecond
+	// The pause grows to idlePause after this many rounds without a frame.
+	idleRounds = 4
+	// checkEvery is how often the interfaces are looked up.
+	checkEvery = 400 * time.Millisecond
+)
+
+// Next implements Source. It sleeps rather than polls, which would wake it for every block.
+func (c *Capture) Next(ctx context.Context) (Round, error) {
+	if c.control < 0 {
+		return Round{}, os.ErrClosed
+	}
+	if err := sleep(ctx, c.roundAt-time.Since(c.opened)); err != nil {
+		return Round{}, err
+	}
+	if time.Since(c.opened) >= c.checkAt {
+		for _, p := range c.ports {
+			c.check(p, c.promiscuous)
+		}
+		c.dealRings()
+		c.checkAt = time.Since(c.opened) + checkEvery
+	}
+
+	// The clock is read after the rings, so every frame of the round was stamped before it.
+	gained, held := c.survey()
+	now := time.Now()
+	elapsed := now.Sub(c.opened)
+	c.clock.tick(now.UnixNano(), elapsed)
+
+	if c.emptyRounds++; held > 0 {
+		c.emptyRounds = 0
+	}
+	pause, heavy := usualPause, true
+	switch interval := float64(elapsed - c.surveyed); {
+	case held >= 0.5:
+		pause = 0
+	case interval < gained*float64(heavyFill):
+		pause = min(pause, time.Duration(interval/gained/4)) // come back when a quarter has filled
+	case c.emptyRounds >= idleRounds:
+		pause, heavy = idlePause, false
+	default:
+		heavy = false
+	}
+	c.surveyed, c.roundAt = elapsed, elapsed+pause
+	c.clock.endAt(c.watermark(heavy))
+	return Round{Until: c.clock.until, Skew: time.Duration(c.clock.skew), Heavy: heavy}, nil
+}
+
+// survey returns the largest share of a ring that has filled since the last round, and the largest
+// that waits to be read.
+func (c *Capture) survey() (gained, held float64) {
+	for _, p := range c.ports {
+		for _, r := range p.rings {
+			gained = max(gained, float64(r.survey())/float64(r.blocks))
+			held = max(held, float64(r.ready)/float64(r.blocks))
+		}
+	}
+	return gained, held
+}
+
+// watermark returns the time up to which this round reads. In a heavy round that is as far as
+// every ring is complete, and so far that none stays over a quarter full: it is better that
+// a quiet ring's frames come a round late than that a busy one's are dropped.
+func (c *Capture) watermark(heavy bool) int64 {
+	until := c.clock.now - int64(lag)
+	if !heavy {
+		return until
+	}
+	complete := c.clock.now - leastStep
+	for _, p := range c.ports {
+		for _, r := range p.rings {
+			if open := r.block(r.ready); r.ready < r.blocks && atomic.LoadUint32(&open.Num_pkts) > 0 {
+				complete = min(complete, c.clock.place(nanoseconds(open.Ts_first_pkt.Sec, open.Ts_first_pkt.Usec)))
+			}
+			if excess := r.ready - r.blocks/4; excess > 0 {
+				end := r.block(excess - 1).Ts_last_pkt // its Usec holds nanoseconds
+				until = max(until, c.clock.place(nanoseconds(end.Sec, end.Usec)))
+			}
+		}
+	}
+	return max(until, complete)
+}
