@@ -16,8 +16,20 @@ type Detector interface {
 	Examine(c *Case)
 }
 
+// Tuning is the operator's settings for one target.
+type Tuning struct {
+	// Strictness multiplies the floors that an attack must pass.
+	Strictness float64
+	// Prior is the chance that a unit of packets is an attack, before it has been looked at.
+	Prior float64
+}
+
+// DefaultTuning is right for nearly every target.
+var DefaultTuning = Tuning{Strictness: 1, Prior: 0.1}
+
 // Case is one look at one burst.
 type Case struct {
+	Tuning
 	Suspect *meter.Suspect
 	Burst   *meter.Burst
 	Now     int64

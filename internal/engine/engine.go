@@ -53,19 +53,36 @@ func (r *Result) Attacks() int {
 	return n
 }
 
+// pipeline is all that follows the intake.
+type pipeline struct {
+	Meter *meter.Meter
+	Bayes *bayes.Detector
+	Judge *judge.Judge
+}
+
+func newPipeline(cfg meter.Config) (pipeline, error) {
+	model, err := bayes.Shipped()
+	if err != nil {
+		return pipeline{}, err
+	}
+	p := pipeline{Bayes: bayes.New(model)}
+	p.Judge, p.Meter = judge.New(cfg, shape.Detector{}, change.Detector{}, p.Bayes)
+	return p, nil
+}
+
 // Analyze runs a source to its end. One goroutine reads, decodes and follows flows while another
 // counts and detects. Records keep their order, so the result does not depend on the number of cores.
 func Analyze(ctx context.Context, source Source, cfg meter.Config) (*Result, error) {
-	model, err := bayes.Shipped()
+	p, err := newPipeline(cfg)
 	if err != nil {
 		return nil, err
 	}
-	j, m := judge.New(cfg, shape.Detector{}, change.Detector{}, bayes.New(model))
-	intake := meter.NewIntake(cfg)
+	j, m, intake := p.Judge, p.Meter, meter.NewIntake(cfg)
 	if err := pump(ctx, source, intake, m); err != nil {
 		return nil, err
 	}
-	incidents := j.Finish()
+	j.Finish()
+	incidents := j.Incidents()
 
 	totals := source.Totals()
 	result := &Result{

@@ -3,6 +3,8 @@
 package incident
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"net/netip"
 	"time"
 )
@@ -122,6 +124,12 @@ type Incident struct {
 	Silenced   string    `json:"silenced,omitempty"` // why it raises no alert
 	Verdict    Verdict   `json:"verdict,omitempty"`
 	Logs       []LogNote `json:"logs,omitempty"`
+}
+
+// Hash names an incident by its content, so that duplicates merge.
+func (inc *Incident) Hash() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %d", inc.Kind, inc.Target, inc.Start.UnixNano()))
+	return fmt.Sprintf("%x", sum[:6])
 }
 
 // Own returns the end of the incident that is in the own networks. It is not valid for an

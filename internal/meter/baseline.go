@@ -75,6 +75,7 @@ type baseline struct {
 	periodStart uint32
 	heldLength  uint32
 	learned     uint32
+	exported    uint32 // what learned was at the last export
 	frozenUntil uint32
 	alarmSince  uint32
 	series      [seriesCount]series

@@ -115,6 +115,11 @@ func (c *Calendar) Wall(reading int64) time.Time {
 	return time.Unix(0, reading-c.shifts[max(i-1, 0)].offset).UTC()
 }
 
+// Set says what the timestamp of a reading is, and so of all later ones.
+func (c *Calendar) Set(reading int64, wall time.Time) {
+	c.add([]shift{{reading, reading - wall.UnixNano()}})
+}
+
 // Began returns the first timestamp.
 func (c *Calendar) Began() time.Time { return c.Wall(origin) }
 

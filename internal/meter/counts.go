@@ -107,3 +107,11 @@ func (c *Counts) total() uint32 {
 	}
 	return n
 }
+
+func (c *Counts) bytes() uint64 {
+	var n uint64
+	for s := range c.Signals {
+		n += c.Signals[s].Bytes
+	}
+	return n
+}

@@ -8,53 +8,8 @@ import (
 	"github.com/weir/weir/internal/traffic"
 )
 
-// packet is a record that the meter has to see. Its Time is the clock's reading.
-type packet struct {
-	traffic.Record
-	key     flow.Key
-	verdict flow.Verdict
-	weight  uint32 // how many packets it is counted for
-	start   [probeBytes]byte
-}
-
-func (p *packet) payload() []byte { return p.start[:min(int(p.Captured), len(p.start))] }
-
-// Load is what an Intake passes to a Meter. It refers to no batch, so the two can run side by side.
-type Load struct {
-	packets []packet
-	shifts  []shift
-	until   int64 // the clock's reading after the last record
-	records int
-}
-
-// A load is full at this many packets, or when it stands for this many records.
-const loadPackets, loadRecords = 4096, 1 << 16
-
-// NewLoad returns an empty load, with room for a last batch on top of a full one.
-func NewLoad() *Load { return &Load{packets: make([]packet, 0, 4*loadPackets)} }
-
-// Full reports whether the load is worth handing over.
-func (l *Load) Full() bool { return len(l.packets) >= loadPackets || l.records >= loadRecords }
-
-// Each shows visit the packets in order, each with the number that it counts for. A carrier is
-// followed by its innermost packet. Times are the clock's readings.
-func (l *Load) Each(visit func(r *traffic.Record, v flow.Verdict, weight uint32)) {
-	for i := range l.packets {
-		p := &l.packets[i]
-		visit(&p.Record, p.verdict, p.weight)
-	}
-}
-
-// Until is the clock's reading at the end of the load.
-func (l *Load) Until() int64 { return l.until }
-
-// Reset empties the load and keeps its memory.
-func (l *Load) Reset() {
-	// Another core has read the packets. One sweep takes their cache lines back far sooner than
-	// writing them one at a time would.
-	clear(l.packets)
-	l.packets, l.shifts, l.records = l.packets[:0], l.shifts[:0], 0
-}
+// MaxIntakes is how many intakes can feed one meter.
+const MaxIntakes = 64
 
 // blockSize is how many records go through each step together.
 const blockSize = 512
@@ -103,6 +58,16 @@ func (in *Intake) Take(b *traffic.Batch, l *Load) {
 		rest = rest[n:]
 	}
 	l.records += len(b.Records)
+	in.seal(l)
+}
+
+// Advance moves the clock to a timestamp at which no packet came, so that silence counts too.
+func (in *Intake) Advance(stamp int64, l *Load) {
+	in.Clock.advance([]traffic.Record{{Time: stamp}})
+	in.seal(l)
+}
+
+func (in *Intake) seal(l *Load) {
 	l.shifts, in.Clock.shifts = append(l.shifts, in.Clock.shifts...), in.Clock.shifts[:0]
 	l.until = in.Clock.now
 }

@@ -33,7 +33,7 @@ type Observer interface {
 // attend gives a packet to the suspect that asked for it.
 func (m *Meter) attend(t *target, p *packet) {
 	s := m.suspects[t.suspect-1]
-	if len(s.Run) < RunLength {
+	if len(s.Run) < m.runLength {
 		s.Run = append(s.Run, Observation{p.Record, p.verdict})
 	} else {
 		t.attention = s.open
@@ -70,7 +70,7 @@ func (m *Meter) startWindow(b *Burst, sudden bool) {
 		b.rose, b.habits = b.Onset, nil
 	}
 	// A run that is still filling up is as fresh as a new one.
-	if len(b.suspect.Run) == RunLength && !m.looking {
+	if len(b.suspect.Run) >= m.runLength && !m.looking {
 		b.suspect.Run = b.suspect.Run[:0]
 	}
 	t.attention = flow.All
@@ -136,6 +136,9 @@ func (m *Meter) endSecond() {
 		if t.lastRate = t.counts.total(); t.lastRate > 2*(m.weight-1) {
 			m.closeSecond(id, m.targets.second)
 		}
+		if m.OnSecond != nil && t.key.length == 128 && !t.key.remote {
+			m.second.Hosts = append(m.second.Hosts, HostVolume{t.key.addr, Volume{uint64(t.lastRate), t.counts.bytes()}})
+		}
 		if t.suspect != 0 {
 			m.suspects[t.suspect-1].base.add(&t.counts, 1)
 		} else if t.lastRate >= auditFloor && t.key.length == 128 && !t.key.remote {
@@ -147,6 +150,7 @@ func (m *Meter) endSecond() {
 	}
 	m.active, m.weight = m.active[:0], 0
 	m.targets.second++
+	m.announceSecond()
 
 	// An attacker can keep under every suspicion, so one busy host a second is examined anyway.
 	if audited != 0 && len(m.suspects) < MaxSuspects/2 {

@@ -4,6 +4,7 @@
 package meter
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"net/netip"
 
@@ -18,6 +19,10 @@ import (
 type Config struct {
 	// Networks are the own networks. With none, any destination is a possible victim.
 	Networks []netip.Prefix
+	// Trusted are the sources whose packets are never doubtful.
+	Trusted []netip.Prefix
+	// RunLength is how many consecutive packets a suspect keeps. Zero means DefaultRunLength.
+	RunLength int
 	// Seed keys the hashes and the sampling. The same seed and records give the same result.
 	Seed uint64
 }
@@ -26,13 +31,18 @@ type Config struct {
 type Meter struct {
 	Calendar Calendar
 
-	observer Observer
-	own      *bart.Lite // nil when no networks were given
-	random   rand.PCG
-	hash     flow.Hasher
-	proofs   *proofs
-	targets  targets
-	active   []targetID // targets with packets in this second
+	// OnSecond, if set, is told of each second in which there was traffic.
+	OnSecond func(*Second)
+
+	observer  Observer
+	own       *bart.Lite // nil when no networks were given
+	trusted   *bart.Lite
+	runLength int
+	random    rand.PCG
+	hash      flow.Hasher
+	proofs    *proofs
+	targets   targets
+	active    []targetID // targets with packets in this second
 
 	suspects    []*Suspect
 	bursts      int
@@ -47,6 +57,8 @@ type Meter struct {
 
 	now, nextTick int64
 	weight        uint32 // the most that a packet has counted for in this second
+
+	second Second
 
 	foreign, unexamined uint64
 }
@@ -63,13 +75,25 @@ func New(cfg Config, observer Observer) *Meter {
 		observer: observer, random: *rand.NewPCG(cfg.Seed, 1), nextTick: origin,
 		hash: hash, proofs: hugepage.New[proofs](), targets: newTargets(hash), reservoir: newReservoir(),
 	}
-	if len(cfg.Networks) > 0 {
-		m.own = new(bart.Lite)
-		for _, p := range cfg.Networks {
-			m.own.Insert(p)
-		}
-	}
+	m.Configure(cfg)
 	return m
+}
+
+// Configure applies all settings but the seed, and keeps what has been learned.
+func (m *Meter) Configure(cfg Config) {
+	m.own, m.trusted, m.runLength = setOf(cfg.Networks), setOf(cfg.Trusted), cmp.Or(cfg.RunLength, DefaultRunLength)
+}
+
+// setOf returns nil for no prefixes.
+func setOf(prefixes []netip.Prefix) *bart.Lite {
+	if len(prefixes) == 0 {
+		return nil
+	}
+	set := new(bart.Lite)
+	for _, p := range prefixes {
+		set.Insert(p)
+	}
+	return set
 }
 
 // Now is the clock's reading, or during a tick the tick's time.
@@ -81,6 +105,7 @@ func (m *Meter) Observe(l *Load) {
 	for i := 0; i < len(l.packets); i++ {
 		p := &l.packets[i]
 		m.tickUntil(p.Time)
+		m.second.All.add(uint64(p.weight), uint64(p.weight)*uint64(p.WireLen))
 		if p.Has(traffic.MarkCarrier) {
 			i++
 			m.openTunnel(p, &l.packets[i])
@@ -117,6 +142,11 @@ func (m *Meter) underTunnelFlood(addr traffic.Addr) bool {
 // IsOwn reports whether an address is in the own networks. With none given, all are.
 func (m *Meter) IsOwn(a traffic.Addr) bool { return m.own == nil || m.own.Contains(a.Netip()) }
 
+// IsTrusted reports whether an address is one of the trusted sources.
+func (m *Meter) IsTrusted(a traffic.Addr) bool {
+	return m.trusted != nil && m.trusted.Contains(a.Netip())
+}
+
 // isGroup reports whether a is multicast or broadcast, which nobody answers and is no victim.
 func isGroup(a traffic.Addr) bool {
 	if a.Is4() {
@@ -125,10 +155,24 @@ func isGroup(a traffic.Addr) bool {
 	return a.Hi>>56 == 0xff
 }
 
+func provenAs(proto uint8) flow.Signal {
+	switch proto {
+	case traffic.TCP:
+		return flow.ProvenTCP
+	case traffic.UDP:
+		return flow.ProvenUDP
+	default:
+		return flow.ProvenOther
+	}
+}
+
 var oneWayUDP = flow.SetOf(flow.Datagram, flow.Stream, flow.Reflected, flow.QUICInitial, flow.DNSQuery)
 
 // count adds a packet to its destination's targets, and reports whether there are any.
 func (m *Meter) count(p *packet) bool {
+	if m.trusted != nil && p.verdict.Signal.Doubtful() && m.IsTrusted(p.Src) {
+		p.verdict.Signal = provenAs(p.Proto)
+	}
 	v := p.verdict
 	m.proofs.note(p.key, v)
 	m.weight = max(m.weight, p.weight)

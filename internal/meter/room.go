@@ -41,7 +41,7 @@ func (m *Meter) suspectOf(id targetID) *Suspect {
 	t := m.targets.at(id)
 	if t.suspect == 0 {
 		m.suspects = append(m.suspects, &Suspect{
-			Prefix: t.key.prefix(), Remote: t.key.remote, Run: make([]Observation, 0, RunLength),
+			Prefix: t.key.prefix(), Remote: t.key.remote, Run: make([]Observation, 0, m.runLength),
 			meter: m, id: id, wide: t.key.length < 128,
 		})
 		t.suspect = uint16(len(m.suspects))

@@ -7,8 +7,8 @@ import (
 	"github.com/weir/weir/internal/traffic"
 )
 
-// RunLength is how many consecutive packets a suspect keeps for detectors that want them.
-const RunLength = 125
+// DefaultRunLength is how many consecutive packets a suspect keeps for detectors that want them.
+const DefaultRunLength = 125
 
 // Observation is a packet and how it stood.
 type Observation struct {
@@ -22,7 +22,7 @@ type Suspect struct {
 	// Remote is set for an address outside the own networks.
 	Remote bool
 	Bursts [flow.Signals]*Burst
-	// Run is up to RunLength consecutive packets, of any signal, from the latest window's start.
+	// Run is up to Config.RunLength consecutive packets, of any signal, from the latest window's start.
 	Run []Observation
 
 	meter   *Meter

@@ -82,12 +82,13 @@ type indexBucket struct {
 
 // targets is the table of hosts and prefixes. Every target's prefixes are in it too.
 type targets struct {
-	hash      flow.Hasher
-	index     *[MaxTargets]indexBucket
-	all       *[MaxTargets]target
-	baselines *[MaxTargets]baseline
-	used      int
-	hand      int
+	hash       flow.Hasher
+	index      *[MaxTargets]indexBucket
+	all        *[MaxTargets]target
+	baselines  *[MaxTargets]baseline
+	used       int
+	hand       int
+	exportHand int
 	// second counts the seconds in which there was any traffic at all. In the others the sensor may
 	// just have been off, so they are no part of any baseline.
 	second uint32

@@ -10,7 +10,6 @@ import (
 
 const (
 	name    = "bayes"
-	prior   = 0.1
 	alertAt = 0.99 // a unit's posterior
 
 	weightFor, weightAgainst = 1, -0.5
@@ -26,12 +25,22 @@ const (
 
 // Detector is the Bayes detector.
 type Detector struct {
+	// UnitSize is the number of packets in a unit. A suspect's run should hold Window of them.
+	UnitSize int
+
 	gaussian    *naivebayes.Gaussian
 	typeWeights []float64
 }
 
 // New returns a detector that uses the model as it is now.
-func New(m *Model) *Detector { return &Detector{m.Gaussian, m.Counts.Weights()} }
+func New(m *Model) *Detector {
+	d := &Detector{UnitSize: DefaultUnitSize}
+	d.Use(m)
+	return d
+}
+
+// Use replaces the detector's model.
+func (d *Detector) Use(m *Model) { d.gaussian, d.typeWeights = m.Gaussian, m.Counts.Weights() }
 
 // Score is a unit's log-odds, term by term.
 type Score struct {
@@ -39,19 +48,18 @@ type Score struct {
 	features [featureCount]float64
 }
 
-// Alerts reports whether the unit's posterior is above the threshold. The two models are
+// Alerts reports whether the example's posterior is above the threshold. The two models are
 // averaged. Packets are not independent, so the posterior is a score and not a true probability.
-func (d *Detector) Alerts(u Unit) bool { return d.score(u, new(Score)) }
+func (d *Detector) Alerts(e Example) bool { return d.score(e, detect.DefaultTuning.Prior, new(Score)) }
 
-// score adds the unit's terms to sum, and reports whether the unit alerts.
-func (d *Detector) score(u Unit, sum *Score) bool {
+// score adds the example's terms to sum, and reports whether it alerts.
+func (d *Detector) score(e Example, prior float64, sum *Score) bool {
 	var both float64
-	for i := range u {
-		t := typeOf(&u[i])
+	for _, t := range e.Types {
 		sum.types[t] += d.typeWeights[t]
 		both += d.typeWeights[t]
 	}
-	for i, x := range u.features() {
+	for i, x := range e.Features {
 		term := d.gaussian.Term(i, x)
 		sum.features[i] += term
 		both += term
@@ -66,12 +74,12 @@ func (d *Detector) Examine(c *detect.Case) {
 	if !audit && (c.Kind != incident.Flood || c.SourcesProven) {
 		return
 	}
-	units := Units(c.Suspect.Run, UnitSize)
+	units := Units(c.Suspect.Run, d.UnitSize)
 	units = units[max(len(units)-Window, 0):]
 	var sum Score
 	alerts := 0
 	for _, u := range units {
-		if d.score(u, &sum) {
+		if d.score(u.Example(), c.Prior, &sum) {
 			alerts++
 		}
 	}
@@ -82,9 +90,9 @@ func (d *Detector) Examine(c *detect.Case) {
 			c.Kind, c.NoticeOnly, c.Vectors = incident.Anomaly, true, []string{"unusual-packets"}
 		}
 		c.Add(name, weightFor, "%d of %d runs of %d packets look like an attack, most of all for %s and %s",
-			alerts, len(units), UnitSize, typeName(largest(sum.types[:])), featureNames[largest(sum.features[:])])
+			alerts, len(units), d.UnitSize, typeName(largest(sum.types[:])), featureNames[largest(sum.features[:])])
 	case alerts == 0 && len(units) == Window && !audit:
-		c.Add(name, weightAgainst, "none of %d runs of %d packets looks like an attack", Window, UnitSize)
+		c.Add(name, weightAgainst, "none of %d runs of %d packets looks like an attack", Window, d.UnitSize)
 	}
 }
 

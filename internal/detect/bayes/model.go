@@ -8,7 +8,7 @@ import (
 	"github.com/weir/weir/internal/learn/naivebayes"
 )
 
-//go:generate go run ./train -o model.json
+//go:generate go run ./train
 
 //go:embed model.json
 var shipped []byte
@@ -29,23 +29,56 @@ func NewModel() *Model {
 }
 
 // Shipped returns the built-in model, which was trained on generated traffic.
-func Shipped() (*Model, error) {
+func Shipped() (*Model, error) { return ParseModel(shipped) }
+
+// ParseModel reads a model's JSON.
+func ParseModel(text []byte) (*Model, error) {
 	m := NewModel()
-	if err := json.Unmarshal(shipped, m); err != nil {
-		return nil, fmt.Errorf("read the built-in Bayes model: %w", err)
+	if err := json.Unmarshal(text, m); err != nil {
+		return nil, fmt.Errorf("read the Bayes model: %w", err)
+	}
+	if m.Format != modelFormat {
+		return nil, fmt.Errorf("the Bayes model has format %d, and this weir reads format %d", m.Format, modelFormat)
 	}
 	return m, nil
 }
 
-// Learn adds a unit with the given weight.
-func (m *Model) Learn(u Unit, attack bool, weight float64) {
+// Learn adds an example with the given weight.
+func (m *Model) Learn(l Lesson, weight float64) {
 	class := naivebayes.Negative
-	if attack {
+	if l.Attack {
 		class = naivebayes.Positive
 	}
-	for i := range u {
-		m.Counts.Learn(class, typeOf(&u[i]), weight)
+	for _, t := range l.Types {
+		m.Counts.Learn(class, int(t), weight)
 	}
-	features := u.features()
-	m.Gaussian.Learn(class, features[:], weight)
+	m.Gaussian.Learn(class, l.Features[:], weight)
+}
+
+// Lesson is an example and its label.
+type Lesson struct {
+	Example
+	Attack bool `json:"attack"`
+}
+
+type storedExamples struct {
+	Format   int       `json:"format"`
+	Examples []Example `json:"examples"`
+}
+
+// MarshalExamples returns examples in the form in which they are stored.
+func MarshalExamples(examples []Example) ([]byte, error) {
+	return json.Marshal(storedExamples{modelFormat, examples})
+}
+
+// ParseExamples undoes MarshalExamples.
+func ParseExamples(text []byte) ([]Example, error) {
+	var stored storedExamples
+	if err := json.Unmarshal(text, &stored); err != nil {
+		return nil, fmt.Errorf("read training examples: %w", err)
+	}
+	if stored.Format != modelFormat {
+		return nil, fmt.Errorf("the training examples have format %d, and this weir reads format %d", stored.Format, modelFormat)
+	}
+	return stored.Examples, nil
 }

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// UnitSize is the number of consecutive packets to one destination that make a unit.
-	UnitSize = 25
+	// DefaultUnitSize is the number of consecutive packets to one destination that make a unit.
+	DefaultUnitSize = 25
 	// A unit is closed early after unitTimeout, and then counts if it holds shortestUnit packets.
 	unitTimeout  = int64(5 * time.Second)
 	shortestUnit = 5
@@ -37,6 +37,21 @@ func Units(run []meter.Observation, size int) []Unit {
 		}
 	}
 	return units
+}
+
+// Example is all that the models see of a unit. It holds no address and no payload.
+type Example struct {
+	Types    []uint16              `json:"types"`
+	Features [featureCount]float64 `json:"features"`
+}
+
+// Example describes the unit.
+func (u Unit) Example() Example {
+	e := Example{Types: make([]uint16, len(u)), Features: u.features()}
+	for i := range u {
+		e.Types[i] = uint16(typeOf(&u[i]))
+	}
+	return e
 }
 
 // The kinds of packet.

@@ -18,7 +18,7 @@ func TestUnitsCloseEarlyAfterASilence(t *testing.T) {
 		run = append(run, slices.Repeat([]meter.Observation{at}, n)...)
 	}
 	var sizes []int
-	for _, u := range Units(run, UnitSize) {
+	for _, u := range Units(run, DefaultUnitSize) {
 		sizes = append(sizes, len(u))
 	}
 	if want := []int{25, 25, 10, 7}; !slices.Equal(sizes, want) {
@@ -27,7 +27,7 @@ func TestUnitsCloseEarlyAfterASilence(t *testing.T) {
 }
 
 func TestFeaturesOfASpoofedSYNFlood(t *testing.T) {
-	u := make(Unit, UnitSize)
+	u := make(Unit, DefaultUnitSize)
 	for i := range u {
 		u[i].Verdict.Signal = flow.BareSYN
 		u[i].Record = traffic.Record{

@@ -57,7 +57,7 @@ func (j *Judge) targetOf(c *detect.Case) (netip.Prefix, bool) {
 func (j *Judge) subnetOf(p netip.Prefix) netip.Prefix {
 	subnet, _ := p.Addr().Prefix(min(p.Bits(), subnetBits(p.Addr())))
 	var own netip.Prefix
-	for _, n := range j.networks {
+	for _, n := range j.Networks {
 		if contains(n, p) && (!own.IsValid() || n.Bits() < own.Bits()) {
 			own = n
 		}

@@ -2,7 +2,6 @@ package judge
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"math"
@@ -28,7 +27,29 @@ const (
 // conclude adds a dossier's incident to those that have ended, unless hindsight shows that there
 // was none.
 func (j *Judge) conclude(d *dossier, closing []*dossier) {
-	var attack, vindicated []sample
+	u, ok := j.sortSamples(d)
+	if !ok || j.explainedByAttack(d, closing) {
+		j.withdraw(d)
+		return
+	}
+	inc := j.describe(u)
+	if d.deservesRules() {
+		j.forgetAttack(d, u.attack)
+		u.place = len(j.closed)
+		j.unmined = append(j.unmined, u)
+	}
+	if j.following {
+		j.report(d, inc, incident.Ended)
+	} else {
+		j.closed = append(j.closed, inc)
+		j.kept[d.severity]++
+	}
+	d.timeline, d.samples.kept = timeline{}, nil
+}
+
+// sortSamples parts a dossier's samples by hindsight, and reports whether an incident remains.
+func (j *Judge) sortSamples(d *dossier) (unmined, bool) {
+	attack, vindicated := make([]sample, 0, len(d.samples.kept)), []sample(nil)
 	for _, s := range d.samples.kept {
 		s.Weight = float32(d.samples.weight)
 		if d.kind != incident.Anomaly && j.vindicated(d, s.key, s.signal) {
@@ -38,11 +59,11 @@ func (j *Judge) conclude(d *dossier, closing []*dossier) {
 		}
 	}
 	// When most of the flows went on to be conversations, the clients were only slow.
-	if d.start == 0 || len(attack) <= len(vindicated) || j.explainedByAttack(d, closing) {
-		return
-	}
+	return unmined{dossier: d, attack: attack, vindicated: vindicated}, d.start != 0 && len(attack) > len(vindicated)
+}
 
-	clock := &j.meter.Calendar
+func (j *Judge) describe(u unmined) incident.Incident {
+	d, clock := u.dossier, &j.meter.Calendar
 	inc := incident.Incident{
 		Kind: d.kind, Severity: d.severity, Direction: incident.Inbound, Target: d.target,
 		Start: clock.Wall(d.start), Detected: clock.Wall(max(d.detected, d.start)), End: clock.Wall(d.end),
@@ -65,16 +86,9 @@ func (j *Judge) conclude(d *dossier, closing []*dossier) {
 		inc.End = inc.Start.Add(time.Duration(d.end - d.start))
 	}
 	d.describeVolume(&inc)
-	describeSamples(&inc, attack)
-	if d.deservesRules() {
-		j.forgetAttack(d, attack)
-		j.unmined = append(j.unmined, unmined{d, attack, vindicated, len(j.closed)})
-	}
-	id := sha256.Sum256(fmt.Appendf(nil, "%s %s %d", inc.Kind, inc.Target, inc.Start.UnixNano()))
-	inc.ID = fmt.Sprintf("%x", id[:6])
-	j.closed = append(j.closed, inc)
-	j.kept[d.severity]++
-	d.timeline, d.samples.kept = timeline{}, nil
+	describeSamples(&inc, u.attack)
+	inc.ID = inc.Hash()
+	return inc
 }
 
 // vindicated reports whether a sampled packet has since proved ordinary. Looking like a session

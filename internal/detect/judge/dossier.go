@@ -68,6 +68,8 @@ type dossier struct {
 	timeline   timeline
 	samples    sampler
 	senders    senders
+
+	told told
 }
 
 func newDossier(target netip.Prefix, c *detect.Case, deep bool) *dossier {
@@ -175,6 +177,7 @@ func (d *dossier) hold(s *meter.Suspect, signal flow.Signal) *claim {
 // absorb takes over another dossier's bursts and all that it has filed.
 func (d *dossier) absorb(o *dossier) {
 	d.held = append(d.held, o.held...)
+	d.told.absorb(&o.told)
 	if o.kind == incident.Exhaustion {
 		d.kind = o.kind
 	}

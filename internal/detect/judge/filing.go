@@ -15,14 +15,23 @@ func (j *Judge) fileWindow(s *meter.Suspect, b *meter.Burst) {
 	f := j.findings[b]
 	delete(j.findings, b)
 	for _, d := range j.open {
-		if cl := d.claimOn(s, b.Signal); cl != nil && (f != nil && (f.kind == incident.Anomaly) == (d.kind == incident.Anomaly) || cl.companion) {
-			d.file(cl, b, f)
-			if f != nil && f.sourcesProven {
-				j.fileSenders(d, b, f)
-			}
+		if j.fileIn(d, d.claimOn(s, b.Signal), f) {
 			return
 		}
 	}
+}
+
+// fileIn adds the window of a claim's burst to the dossier, if there is a claim and the window belongs there.
+func (j *Judge) fileIn(d *dossier, cl *claim, f *finding) bool {
+	if cl == nil || !cl.companion && (f == nil || (f.kind == incident.Anomaly) != (d.kind == incident.Anomaly)) {
+		return false
+	}
+	b := cl.suspect.Bursts[cl.signal]
+	d.file(cl, b, f)
+	if f != nil && f.sourcesProven {
+		j.fileSenders(d, b, f)
+	}
+	return true
 }
 
 // companionSlack is how far outside the attack's own span a companion's packets still count.

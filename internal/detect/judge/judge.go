@@ -31,8 +31,12 @@ const (
 
 // Judge is stage 2. It observes a meter.
 type Judge struct {
+	// Networks are the own networks, and Tuning gives the settings for a target. Both may be
+	// changed between loads.
+	Networks []netip.Prefix
+	Tuning   func(netip.Prefix) detect.Tuning
+
 	meter     *meter.Meter
-	networks  []netip.Prefix
 	detectors []detect.Detector
 
 	open     []*dossier
@@ -41,6 +45,8 @@ type Judge struct {
 	unmined  []unmined
 	kept     map[incident.Severity]int
 
+	follower
+
 	// Omitted counts incidents past MaxIncidents.
 	Omitted uint64
 }
@@ -48,7 +54,7 @@ type Judge struct {
 // New returns a judge, and the meter that feeds it.
 func New(cfg meter.Config, detectors ...detect.Detector) (*Judge, *meter.Meter) {
 	j := &Judge{
-		networks: cfg.Networks, detectors: detectors,
+		Networks: cfg.Networks, Tuning: func(netip.Prefix) detect.Tuning { return detect.DefaultTuning }, detectors: detectors,
 		findings: map[*meter.Burst]*finding{}, kept: map[incident.Severity]int{},
 	}
 	j.meter = meter.New(cfg, j)
@@ -58,7 +64,7 @@ func New(cfg meter.Config, detectors ...detect.Detector) (*Judge, *meter.Meter) 
 // Look runs the detectors on a burst, if it has grown enough since they last studied it.
 func (j *Judge) Look(s *meter.Suspect, b *meter.Burst, moment meter.Moment) {
 	if worthExamining(b, moment) && !s.Covered(b.Signal) {
-		c := detect.Case{Suspect: s, Burst: b, Now: j.meter.Now(), Moment: moment}
+		c := detect.Case{Tuning: j.Tuning(s.Prefix), Suspect: s, Burst: b, Now: j.meter.Now(), Moment: moment}
 		for _, d := range j.detectors {
 			d.Examine(&c)
 		}
@@ -174,11 +180,15 @@ func (j *Judge) Tick() {
 	})
 }
 
-// Finish gives the meter's suspects a last look, and returns all incidents: attacks first, and
-// in the order of their start.
-func (j *Judge) Finish() []incident.Incident {
+// Finish gives the meter's suspects a last look, and ends all incidents.
+func (j *Judge) Finish() {
 	j.meter.Finish()
 	j.closeIf(func(*dossier) bool { return true })
+}
+
+// Incidents follows Finish, and returns all incidents with their rules: attacks first, and in the
+// order of their start.
+func (j *Judge) Incidents() []incident.Incident {
 	j.mineAllBut(0)
 	slices.SortStableFunc(j.closed, func(a, b incident.Incident) int {
 		if a.Severity != b.Severity {
@@ -209,7 +219,11 @@ func (j *Judge) closeIf(over func(*dossier) bool) {
 			j.conclude(d, closing)
 		}
 	}
-	j.mineAllBut(maxUnmined)
+	if j.following {
+		j.unmined = slices.Delete(j.unmined, 0, max(len(j.unmined)-maxWaiting, 0))
+	} else {
+		j.mineAllBut(maxUnmined)
+	}
 }
 
 // release lets go of the bursts that no open dossier still holds.

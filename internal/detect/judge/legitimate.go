@@ -100,7 +100,6 @@ func (j *Judge) addLegitimate(problem *mine.Problem, d *dossier) {
 	if len(problem.Peacetime) < tooFewToJudge {
 		problem.Peacetime, problem.Bystanders = nil, append(problem.Bystanders, problem.Peacetime...)
 	}
-	problem.Peacetime, problem.Bystanders = thinned(problem.Peacetime), thinned(problem.Bystanders)
 }
 
 // borrowPeacetime adds what the target's neighbours received in conversations before the attack.
@@ -117,15 +116,15 @@ func (j *Judge) borrowPeacetime(problem *mine.Problem, d *dossier) {
 	})
 }
 
-// thinned returns at most maxLegitimate of the samples, evenly spaced, with their weights raised.
-func thinned(samples []traffic.Sample) []traffic.Sample {
+// thinned returns at most limit of the samples, evenly spaced, with their weights raised.
+func thinned(samples []traffic.Sample, limit int) []traffic.Sample {
 	n := len(samples)
-	if n <= maxLegitimate {
+	if n <= limit {
 		return samples
 	}
-	for i := range maxLegitimate {
-		samples[i] = samples[i*n/maxLegitimate]
-		samples[i].Weight *= float32(n) / maxLegitimate
+	for i := range limit {
+		samples[i] = samples[i*n/limit]
+		samples[i].Weight *= float32(n) / float32(limit)
 	}
-	return samples[:maxLegitimate]
+	return samples[:limit]
 }

@@ -13,7 +13,7 @@ import (
 // ordinary traffic there is to check the rules against.
 const maxUnmined = 8
 
-// unmined is an ended incident, with what it takes to mine its rules.
+// unmined is an incident, with what it takes to mine its rules.
 type unmined struct {
 	*dossier
 	attack, vindicated []sample
@@ -24,13 +24,14 @@ type unmined struct {
 func (j *Judge) mineAllBut(latest int) {
 	for len(j.unmined) > latest {
 		u := j.unmined[0]
-		j.closed[u.place].Rules = j.rules(u.dossier, u.attack, u.vindicated)
+		j.closed[u.place].Rules = Rules(j.problem(u, maxLegitimate))
 		j.unmined = slices.Delete(j.unmined, 0, 1)
 	}
 }
 
-// rules mines the filters for a dossier's attack.
-func (j *Judge) rules(d *dossier, attack, vindicated []sample) []incident.Rule {
+// problem gathers the miner's samples, with at most that many of each legitimate kind.
+func (j *Judge) problem(u unmined, legitimate int) mine.Problem {
+	d, attack, vindicated := u.dossier, u.attack, u.vindicated
 	problem := mine.Problem{Target: d.target, Culprits: d.senders.culprits()}
 	var packets, usual float64
 	for _, s := range d.strands {
@@ -44,12 +45,17 @@ func (j *Judge) rules(d *dossier, attack, vindicated []sample) []incident.Rule {
 		problem.Bystanders = append(problem.Bystanders, s.Sample)
 	}
 	j.addLegitimate(&problem, d)
+	problem.Peacetime, problem.Bystanders = thinned(problem.Peacetime, legitimate), thinned(problem.Bystanders, legitimate)
+	return problem
+}
 
+// Rules mines the filters for an attack, in all their forms.
+func Rules(problem mine.Problem) []incident.Rule {
 	var rules []incident.Rule
 	for _, p := range mine.Rules(problem) {
 		flowSpec, _ := p.Rule.FlowSpec() // the miner's note names a term that FlowSpec lacks
 		note := p.Note
-		if attack[0].Has(traffic.MarkTunnelled) {
+		if problem.Attack[0].Has(traffic.MarkTunnelled) {
 			note = strings.TrimSpace(note + " The attack came inside a tunnel: apply the rule where the tunnel ends.")
 		}
 		rules = append(rules, incident.Rule{

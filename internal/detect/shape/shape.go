@@ -133,6 +133,7 @@ func (e *exam) passes(f floor) bool {
 			f.rate = widePrefixRate
 		}
 	}
+	f = floor{f.burst * e.Strictness, f.rate * e.Strictness}
 	if e.Excess() > 0.8 {
 		f.rate /= leniency
 	}

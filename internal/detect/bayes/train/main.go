@@ -1,25 +1,28 @@
-// Command train rebuilds the shipped Bayes model from generated traffic.
+// Command train rebuilds the shipped Bayes model and its reference units from generated traffic,
+// in the current folder.
 package main
 
 import (
 	"encoding/json"
-	"flag"
 	"log"
 	"os"
 )
 
 func main() {
-	out := flag.String("o", "model.json", "file to write")
-	flag.Parse()
-	model, err := train()
+	write("model.json", train)
+	write("reference.json", reference)
+}
+
+func write[T any](path string, build func() (T, error)) {
+	value, err := build()
 	if err != nil {
 		log.Fatal(err)
 	}
-	text, err := json.Marshal(model)
+	text, err := json.Marshal(value)
 	if err != nil {
 		log.Fatal(err)
 	}
-	if err := os.WriteFile(*out, append(text, '\n'), 0o644); err != nil {
+	if err := os.WriteFile(path, append(text, '\n'), 0o644); err != nil {
 		log.Fatal(err)
 	}
 }

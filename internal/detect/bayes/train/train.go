@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"time"
 
 	"github.com/weir/weir/internal/detect/bayes"
@@ -25,9 +26,39 @@ type example struct {
 	attack bool
 }
 
+func (e example) lesson() bayes.Lesson {
+	return bayes.Lesson{Example: e.unit.Example(), Attack: e.attack}
+}
+
 func train() (*bayes.Model, error) {
 	model := bayes.NewModel()
-	seed := uint64(firstSeed)
+	err := playAll(firstSeed, views, func(examples []example) {
+		// Every play counts the same, however many units it has.
+		for _, e := range examples {
+			model.Learn(e.lesson(), 100/float64(len(examples)))
+		}
+	})
+	return model, err
+}
+
+// reference returns a few units of each scenario that the model was not trained on.
+func reference() ([]bayes.Lesson, error) {
+	const perPlay = 4
+	var lessons []bayes.Lesson
+	err := playAll(2*firstSeed, views[:2], func(examples []example) {
+		for i := range min(perPlay, len(examples)) {
+			l := examples[(2*i+1)*len(examples)/(2*perPlay)].lesson()
+			for f, x := range l.Features {
+				l.Features[f] = math.Round(1e4*x) / 1e4 // keeps the file small
+			}
+			lessons = append(lessons, l)
+		}
+	})
+	return lessons, err
+}
+
+// playAll plays each scenario in each view, with the seeds that follow the given one.
+func playAll(seed uint64, views []scenario.Options, use func([]example)) error {
 	for _, entry := range scenario.Catalog() {
 		if entry.Benchmark || entry.Name == "demo" {
 			continue
@@ -40,16 +71,12 @@ func train() (*bayes.Model, error) {
 			}
 			s, err := scenario.New(entry.Name, options)
 			if err != nil {
-				return nil, err
+				return err
 			}
-			// Every play counts the same, however many units it has.
-			examples := examplesOf(s, bayes.UnitSize, entry.Attack)
-			for _, e := range examples {
-				model.Learn(e.unit, e.attack, 100/float64(len(examples)))
-			}
+			use(examplesOf(s, bayes.DefaultUnitSize, entry.Attack))
 		}
 	}
-	return model, nil
+	return nil
 }
 
 // examplesOf returns the units that a scenario's own hosts and its victims receive. Of an attack

@@ -65,7 +65,7 @@ func alerts(d *bayes.Detector, examples []example) int {
 	n := 0
 	for end := bayes.Window; end <= len(examples); end++ {
 		window := slices.Clone(examples[end-bayes.Window : end])
-		if len(slices.DeleteFunc(window, func(e example) bool { return !d.Alerts(e.unit) })) >= bayes.Needed {
+		if len(slices.DeleteFunc(window, func(e example) bool { return !d.Alerts(e.unit.Example()) })) >= bayes.Needed {
 			n++
 		}
 	}

@@ -1,0 +1,188 @@
+package judge
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/incident"
+	"github.com/weir/weir/internal/meter"
+	"github.com/weir/weir/internal/rule/mine"
+)
+
+// Origin begins the keys of the judge's findings.
+const Origin = "packets/"
+
+const (
+	// An incident that only goes on is reported after as long again as it has lasted, within these.
+	shortestPause, longestPause = 2 * second, 10 * second
+	// A notice waits this long, since it may be the first sign of an attack.
+	noticeDelay = 2 * second
+	// Rules are mined at once, and again as the samples grow and the attack changes.
+	firstRemining, remining = 2 * second, 60 * second
+	// liveLegitimate is fewer than maxLegitimate, since a rule is wanted at once.
+	liveLegitimate = 8000
+	// maxWaiting is how many ended incidents may wait for a miner that is behind.
+	maxWaiting = 32
+)
+
+// Report is a finding, with packets that show it.
+type Report struct {
+	incident.Finding
+	// Run is consecutive packets to the target, of which those with Signals are the incident's.
+	// It is valid until the meter's next load.
+	Run     []meter.Observation
+	Signals flow.Set
+}
+
+// follower is the state of a judge that reports incidents as they run.
+type follower struct {
+	following bool
+	keys      uint64
+	reports   []Report
+}
+
+// outline is the part of an incident whose change is news.
+type outline struct {
+	target   netip.Prefix
+	severity incident.Severity
+	found    flow.Set
+}
+
+func (d *dossier) outline() outline { return outline{d.target, d.severity, d.found()} }
+
+// told is what has been reported of a dossier.
+type told struct {
+	key      string
+	absorbed []string
+
+	reported, mined     outline
+	reportedAt, minedAt int64
+	sign, minedSign     int64 // the latest sign at those times
+}
+
+func (t *told) absorb(o *told) {
+	t.absorbed = append(t.absorbed, o.absorbed...)
+	if o.key != "" {
+		t.absorbed = append(t.absorbed, o.key)
+	}
+}
+
+// Follow makes the judge hand its incidents to Reports and NextProblem, and keep none.
+func (j *Judge) Follow() { j.following = true }
+
+// Quiet reports whether no incident is open.
+func (j *Judge) Quiet() bool { return len(j.open) == 0 }
+
+// Reports returns the incidents that have begun, changed, gone on for a while or ended since the last call.
+func (j *Judge) Reports() []Report {
+	now := j.meter.Now()
+	for _, d := range j.open {
+		if !d.reportDue(now) {
+			continue
+		}
+		u, ok := j.sortSamples(j.snapshot(d))
+		d.told.reported, d.told.reportedAt, d.told.sign = d.outline(), now, d.latestSign()
+		switch {
+		case j.explainedByAttack(u.dossier, nil):
+			j.withdraw(d)
+		case ok:
+			j.report(d, j.describe(u), incident.Active)
+		}
+	}
+	reports := j.reports
+	j.reports = nil
+	return reports
+}
+
+func (d *dossier) reportDue(now int64) bool {
+	t := &d.told
+	switch {
+	case d.severity == incident.Notice && now < d.detected+noticeDelay:
+		return false
+	case t.reported != d.outline(), t.key != "" && len(t.absorbed) > 0:
+		return true
+	case t.key == "" && d.severity == incident.Attack: // hindsight held it back
+		return now >= t.reportedAt+meter.TickLength && d.latestSign() > t.sign
+	default:
+		return now-t.reportedAt >= min(max(t.reportedAt-d.detected, shortestPause), longestPause) && d.latestSign() > t.sign
+	}
+}
+
+// snapshot returns a copy of a dossier, as it would be if its running windows ended now.
+func (j *Judge) snapshot(d *dossier) *dossier {
+	c := *d
+	c.vectors, c.senders = maps.Clone(d.vectors), maps.Clone(d.senders)
+	c.timeline.bins, c.samples.kept = slices.Clone(d.timeline.bins), slices.Clone(d.samples.kept)
+	for i := range c.held {
+		cl := &c.held[i]
+		if c.claimOn(cl.suspect, cl.signal) == cl { // merged dossiers may hold a burst twice
+			j.fileIn(&c, cl, j.findings[cl.suspect.Bursts[cl.signal]])
+		}
+	}
+	return &c
+}
+
+func (j *Judge) report(d *dossier, inc incident.Incident, state incident.State) {
+	if d.told.key == "" {
+		j.keys++
+		d.told.key = Origin + strconv.FormatUint(j.keys, 10)
+	}
+	inc.State = state
+	r := Report{Finding: incident.Finding{Key: d.told.key, Absorbed: d.told.absorbed, Incident: inc}, Signals: d.found()}
+	if len(d.held) > 0 && len(d.senders) == 0 { // an attack over real connections has ordinary packets
+		r.Run = d.held[0].suspect.Run
+	}
+	d.told.absorbed = nil
+	j.reports = append(j.reports, r)
+}
+
+// withdraw takes back what was reported of a dossier. If there is more to report, it is a new finding.
+func (j *Judge) withdraw(d *dossier) {
+	d.told.absorb(&told{key: d.told.key})
+	for _, key := range d.told.absorbed {
+		j.reports = append(j.reports, Report{Finding: incident.Finding{Key: key, Incident: incident.Incident{State: incident.Withdrawn}}})
+	}
+	d.told.key, d.told.absorbed = "", nil
+}
+
+// NextProblem returns the samples of the finding that most needs rules: one that has had none,
+// then one that has ended, then one whose rules are stale.
+func (j *Judge) NextProblem() (key string, problem mine.Problem, ok bool) {
+	now := j.meter.Now()
+	var choice *dossier
+	for _, d := range j.open {
+		if d.miningDue(now) && (choice == nil || d.told.minedAt < choice.told.minedAt) {
+			choice = d
+		}
+	}
+	if len(j.unmined) > 0 && (choice == nil || choice.told.minedAt != 0) {
+		u := j.unmined[0]
+		j.unmined = slices.Delete(j.unmined, 0, 1)
+		return u.told.key, j.problem(u, liveLegitimate), true
+	}
+	if choice == nil {
+		return "", problem, false
+	}
+	choice.told.mined, choice.told.minedAt, choice.told.minedSign = choice.outline(), now, choice.latestSign()
+	u, ok := j.sortSamples(j.snapshot(choice))
+	if !ok {
+		return "", problem, false
+	}
+	j.forgetAttack(u.dossier, u.attack)
+	return choice.told.key, j.problem(u, liveLegitimate), true
+}
+
+func (d *dossier) miningDue(now int64) bool {
+	t := &d.told
+	if t.key == "" || !d.deservesRules() {
+		return false
+	}
+	pause := remining
+	if t.mined != d.outline() || t.minedAt < d.detected+firstRemining {
+		pause = firstRemining
+	}
+	return now-t.minedAt >= pause && d.latestSign() > t.minedSign
+}
