@@ -44,12 +44,18 @@ type rule struct {
 // plan is the rules of the hosts of one group, or of those in none.
 type plan [2][]*rule
 
+// member is one network of a group.
+type member struct {
+	plan    *plan
+	network netip.Prefix
+}
+
 type rulebook struct {
 	rules  map[ruleID]*rule
 	totals []*rule
 	masks  [2]uint16 // the vectors that any rule counts
 	global *plan
-	groups *bart.Table[*plan] // nil if there are none
+	groups *bart.Table[member] // nil if there are none
 }
 
 // newRulebook reuses the rules of the old book that stay, so that their counters still name them.
@@ -70,10 +76,10 @@ func newRulebook(sets []Set, old map[ruleID]*rule) rulebook {
 		p.add(book.add(set, old), nil)
 		p.add(global, set.Rules)
 		if book.groups == nil {
-			book.groups = new(bart.Table[*plan])
+			book.groups = new(bart.Table[member])
 		}
 		for _, network := range set.Networks {
-			book.groups.Insert(network, p)
+			book.groups.Insert(network, member{p, network})
 		}
 	}
 	return book
@@ -118,8 +124,8 @@ func (p *plan) add(rules []*rule, replacements []Rule) {
 // planOf returns a host's rules, and the network that puts it in a group.
 func (book *rulebook) planOf(host traffic.Addr) (*plan, netip.Prefix) {
 	if book.groups != nil {
-		if network, p, ok := book.groups.LookupPrefixLPM(hostPrefix(host)); ok {
-			return p, network
+		if m, ok := book.groups.Lookup(host.Netip()); ok {
+			return m.plan, m.network
 		}
 	}
 	return book.global, netip.Prefix{}
