@@ -128,7 +128,7 @@ type Incident struct {
 
 // Hash names an incident by its content, so that duplicates merge.
 func (inc *Incident) Hash() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %d", inc.Kind, inc.Target, inc.Start.UnixNano()))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %s %d", inc.Kind, inc.Target, inc.Own(), inc.Start.UnixNano()))
 	return fmt.Sprintf("%x", sum[:6])
 }
 

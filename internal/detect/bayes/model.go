@@ -29,10 +29,13 @@ func NewModel() *Model {
 }
 
 // Shipped returns the built-in model, which was trained on generated traffic.
-func Shipped() (*Model, error) { return ParseModel(shipped) }
+func Shipped() (*Model, error) { return ParseModel(nil) }
 
-// ParseModel reads a model's JSON.
+// ParseModel reads a model's JSON. No text stands for the shipped model.
 func ParseModel(text []byte) (*Model, error) {
+	if len(text) == 0 {
+		text = shipped
+	}
 	m := NewModel()
 	if err := json.Unmarshal(text, m); err != nil {
 		return nil, fmt.Errorf("read the Bayes model: %w", err)

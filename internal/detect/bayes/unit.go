@@ -39,6 +39,17 @@ func Units(run []meter.Observation, size int) []Unit {
 	return units
 }
 
+// Mostly reports whether most of the unit's packets have one of the signals.
+func (u Unit) Mostly(signals flow.Set) bool {
+	n := 0
+	for i := range u {
+		if signals.Has(u[i].Verdict.Signal) {
+			n++
+		}
+	}
+	return n > len(u)/2
+}
+
 // Example is all that the models see of a unit. It holds no address and no payload.
 type Example struct {
 	Types    []uint16              `json:"types"`
