@@ -69,7 +69,7 @@ func (r Receiver) post(ctx context.Context, events []incident.Event) error {
 	_, _ = io.CopyN(io.Discard, response.Body, min(response.ContentLength, 4096)) // only so that the connection is reused
 
 	status := response.StatusCode
-	err = fmt.Errorf("the webhook answered %d %s", status, http.StatusText(status))
+	err = fmt.Errorf("HTTP status %d %s", status, http.StatusText(status))
 	switch {
 	case status/100 == 2:
 		return nil

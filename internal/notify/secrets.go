@@ -34,7 +34,7 @@ func (r Receiver) redact(err error) error {
 func (r Receiver) secrets() []string {
 	const shortestToken = 6
 	raw := r.Webhook + r.URL
-	_, rest, _ := strings.Cut(raw, "://")
+	scheme, rest, _ := strings.Cut(raw, "://")
 	decoded, _ := url.PathUnescape(rest) // if it fails, there is only the raw form
 	all := rest + " " + decoded
 	for _, value := range r.Headers {
@@ -54,7 +54,7 @@ func (r Receiver) secrets() []string {
 		}
 	}
 	for _, part := range strings.FieldsFunc(all, func(c rune) bool { return strings.ContainsRune(" :/@?&=,#", c) }) {
-		if len(part) >= shortestToken && part != host {
+		if len(part) >= shortestToken && part != host && part != scheme {
 			secrets = append(secrets, part)
 		}
 	}
