@@ -81,9 +81,12 @@ func (j *Judge) describe(u unmined) incident.Incident {
 	if inc.Kind == incident.Flood {
 		inc.Patterns = append(inc.Patterns, d.timeline.patterns(d.start, d.end)...)
 	}
-	// Timestamps that stepped back must not make it end before it starts.
+	// Timestamps that stepped back must not make it end, or be detected, before it starts.
 	if inc.End.Before(inc.Start) {
 		inc.End = inc.Start.Add(time.Duration(d.end - d.start))
+	}
+	if inc.Detected.Before(inc.Start) {
+		inc.Detected = inc.Start.Add(time.Duration(d.detected - d.start))
 	}
 	d.describeVolume(&inc)
 	describeSamples(&inc, u.attack)
