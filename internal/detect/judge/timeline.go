@@ -63,6 +63,14 @@ func (t *timeline) widen() {
 }
 
 func (t *timeline) absorb(o *timeline) {
+	if t.step == 0 {
+		t.step, t.first = o.step, o.first
+	}
+	// A wide bin that was put into a narrow one would pass for a spike.
+	for t.step < o.step {
+		t.widen()
+	}
+	t.peak = bin{max(t.peak.packets, o.peak.packets), max(t.peak.bytes, o.peak.bytes)}
 	for i, b := range o.bins {
 		t.add((o.first+int64(i))*o.step, float64(b.packets), float64(b.bytes))
 	}
