@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/meter"
+	"github.com/weir/weir/internal/traffic"
 )
 
 // finding is the judge's decision on one window of one burst.
@@ -198,8 +200,8 @@ func (d *dossier) absorb(o *dossier) {
 	}
 	d.sources = max(d.sources, o.sources)
 	d.timeline.absorb(&o.timeline)
-	for a, c := range o.senders {
-		d.senders.add(a, c, maxSenders+len(o.senders)) // with no limit, the order cannot matter
+	for _, a := range slices.SortedFunc(maps.Keys(o.senders), traffic.Addr.Compare) {
+		d.senders.add(a, o.senders[a], maxSenders)
 	}
 	for _, s := range o.samples.kept {
 		d.samples.add(s, o.samples.weight)
