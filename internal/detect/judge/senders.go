@@ -11,7 +11,7 @@ import (
 const maxSenders = 8192
 
 // conduct is how many of a source's sampled packets were the attack's, and how many were not.
-type conduct struct{ hostile, ordinary int32 }
+type conduct struct{ hostile, ordinary int }
 
 // senders follows the sources of an attack that takes real connections.
 type senders map[traffic.Addr]conduct
@@ -30,8 +30,8 @@ func (s senders) culprits() map[traffic.Addr]int {
 	total := 0
 	for a, c := range s {
 		if c.hostile >= 2 && c.hostile >= 4*c.ordinary {
-			culprits[a] = int(c.hostile)
-			total += int(c.hostile)
+			culprits[a] = c.hostile
+			total += c.hostile
 		}
 	}
 	least := total / max(len(culprits), 1) / 5
