@@ -23,7 +23,10 @@ func (j *Judge) fileWindow(s *meter.Suspect, b *meter.Burst) {
 
 // fileIn adds the window of a claim's burst to the dossier, if there is a claim and the window belongs there.
 func (j *Judge) fileIn(d *dossier, cl *claim, f *finding) bool {
-	if cl == nil || !cl.companion && (f == nil || (f.kind == incident.Anomaly) != (d.kind == incident.Anomaly)) {
+	if f != nil && (f.kind == incident.Anomaly) != (d.kind == incident.Anomaly) {
+		f = nil // such as a surge that was found before the attack took this signal
+	}
+	if cl == nil || f == nil && !cl.companion {
 		return false
 	}
 	b := cl.suspect.Bursts[cl.signal]
