@@ -204,3 +204,12 @@ func TestSteadyTrafficAllocatesNothingPerPacket(t *testing.T) {
 		t.Errorf("100,000 packets took %v allocations", n)
 	}
 }
+
+func TestSiftKeepsToOneIPVersion(t *testing.T) {
+	r := newRig()
+	r.play(1, 100, func(i int) traffic.Record { return download(victim, i) })
+	r.Sift(netip.MustParsePrefix("::/64"), func(k *Kept) bool {
+		t.Fatalf("::/64 holds a sample to %v", k.Dst)
+		return true
+	})
+}

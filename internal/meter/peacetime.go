@@ -120,7 +120,7 @@ func (m *Meter) Sift(to netip.Prefix, keep func(*Kept) bool) {
 	addr, length := traffic.AddrFrom(to.Addr()), uint8(to.Bits()+128-to.Addr().BitLen())
 	samples, n := m.reservoir.samples, 0
 	for i := range samples {
-		if k := &samples[i]; k.Dst.Mask(length) != addr || keep(k) {
+		if k := &samples[i]; k.Dst.Mask(length) != addr || k.Dst.Is4() != addr.Is4() || keep(k) {
 			if n != i {
 				samples[n] = *k
 			}
