@@ -12,8 +12,10 @@ const (
 	maxStepBack    = int64(50 * time.Millisecond)
 	maxStepForward = int64(time.Second)
 	lookAhead      = 8
-	// Longer silences are shortened to longestGap, so that no run of jumps overflows the clock.
-	longestGap = int64(time.Hour)
+	// Longer silences are shortened to longestGap, and past lateReading to maxStepForward, so that
+	// no run of jumps overflows the clock.
+	longestGap  = int64(time.Hour)
+	lateReading = 1 << 62
 	// origin is the clock's first reading. It is far enough from zero for that to mean "never".
 	origin    = int64(24 * time.Hour)
 	maxShifts = 1 << 16
@@ -81,12 +83,16 @@ func (c *Clock) jump(records []traffic.Record) {
 			return
 		}
 	}
+	gap := longestGap
+	if c.now > lateReading {
+		gap = maxStepForward
+	}
 	switch {
 	case stamp < previous:
 		c.Steps++
 		c.shiftTo(c.now+1, stamp)
-	case stamp-previous > longestGap:
-		c.shiftTo(c.now+longestGap, stamp)
+	case stamp-previous > gap:
+		c.shiftTo(c.now+gap, stamp)
 	default:
 		c.now = stamp + c.offset
 	}

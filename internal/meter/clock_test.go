@@ -41,3 +41,14 @@ func TestClock(t *testing.T) {
 		}
 	}
 }
+
+func TestMillionsOfJumpsDoNotOverflowTheClock(t *testing.T) {
+	var c Clock
+	for i := range int64(3_000_000) {
+		before := c.now
+		if c.advance([]traffic.Record{{Time: i % 1_000_000 * longestGap}}) < before {
+			t.Fatalf("the clock ran backwards at jump %d", i)
+		}
+		c.shifts = c.shifts[:0]
+	}
+}
