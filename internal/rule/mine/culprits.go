@@ -30,7 +30,7 @@ func (m *miner) mineCulprits(f *family) {
 	try := func(senders []sender, action rule.Action, note string) {
 		senders = senders[:min(len(senders), maxSources)]
 		f.chooseSources(senders)
-		if len(senders) == 0 || f.attack.matching(&ts).and(f.left).count() < m.minGain {
+		if len(f.sources) == 0 || f.attack.matching(&ts).and(f.left).count() < m.minGain {
 			return
 		}
 		m.accept(f, &ts, action, note)

@@ -108,10 +108,13 @@ func (f *family) chooseSources(senders []sender) {
 	var index bart.Lite
 	f.sources = nil
 	for _, s := range senders {
-		f.sources = append(f.sources, s.prefix())
-		index.Insert(s.prefix())
+		// An IPv6 packet may claim an IPv4-mapped source, which no IPv6 rule can name.
+		if s.addr.Is4() == f.target.Addr().Is4() {
+			f.sources = append(f.sources, s.prefix())
+			index.Insert(s.prefix())
+		}
 	}
-	if len(senders) > 0 {
+	if len(f.sources) > 0 {
 		f.choose(source, func(s *traffic.Sample) bool { return index.Contains(s.Src.Netip()) })
 	}
 }
