@@ -13,7 +13,7 @@ import (
 // AuditPage is a page of the audit trail. Next is the cursor of the next one, if there is one.
 type AuditPage struct {
 	Entries []store.Entry `json:"entries" nullable:"false"`
-	Next    int64         `json:"next,omitempty,string"`
+	Next    int64         `json:"next,omitempty"`
 }
 
 // ModelList is the trained models, and the version in use. Version 0 is the shipped model.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net/netip"
 	"net/url"
 	"os"
@@ -46,7 +47,7 @@ func TestPrefixesAreStringsInTheDocument(t *testing.T) {
 	document := decode[struct {
 		Components struct{ Schemas map[string]schema }
 	}](newRig(t).get(admin, "/openapi.json"))
-	for name, field := range map[string]string{"Incident": "target", "Source": "prefix", "Rollup": "target", "AuditPage": "next"} {
+	for name, field := range map[string]string{"Incident": "target", "Source": "prefix", "Rollup": "target"} {
 		equal[any](t, name, document.Components.Schemas[name].Properties[field].Type, "string")
 	}
 }
@@ -70,11 +71,8 @@ func TestChangesAreAudited(t *testing.T) {
 	r.expect(204, ann, "DELETE /tokens/ann", "")
 
 	var trail []string
-	for cursor := "0"; cursor != ""; {
-		page := decode[struct {
-			Entries []store.Entry
-			Next    string
-		}](r.get(admin, "/audit?limit=3&cursor="+cursor))
+	for cursor := int64(100); cursor != 0; {
+		page := decode[AuditPage](r.get(admin, fmt.Sprint("/audit?limit=3&cursor=", cursor)))
 		for _, e := range page.Entries {
 			trail = append(trail, strings.TrimSpace(e.Actor+" "+e.Action+" "+e.Subject+" "+e.Detail))
 		}
