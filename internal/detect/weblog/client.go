@@ -43,6 +43,7 @@ type ask struct {
 	// Digests of the query's words: all, the long ones, and the random ones.
 	query, long, noise uint32
 	size               uint32
+	served             bool
 }
 
 var seed = maphash.MakeSeed()
@@ -54,9 +55,10 @@ func (c *client) add(r *logs.Request) (habitual bool) {
 	folder := r.Path[:bytes.LastIndexByte(r.Path, '/')+1]
 	a := ask{path: digest(r.Path), folder: digest(folder), agent: digest(r.Agent), size: uint32(r.Size)}
 	a.readQuery(r.Query)
+	a.served = r.Status >= 200 && r.Status < 400
 	was := c.previous
+	bothServed := a.served && was.served
 	gap := uint64(max(a.size, was.size) - min(a.size, was.size))
-	served := r.Status >= 200 && r.Status < 400
 
 	var dodging bool
 	switch {
@@ -65,10 +67,10 @@ func (c *client) add(r *logs.Request) (habitual bool) {
 		dodging = a.folder == was.folder && madeUp(r.Path[len(folder):], len(folder) == 1, r.Status)
 	case a.query == was.query:
 		// One address that gives different answers is an API.
-		habitual = !served || gap <= uint64(a.size)/10
+		habitual = !bothServed || gap <= uint64(a.size)/10
 	default:
 		// A crawler's queries fetch different pages, and a cache buster's the same.
-		dodging = a.noise != was.noise || a.long != was.long && served && gap <= uint64(a.size)/200
+		dodging = a.noise != was.noise || a.long != was.long && bothServed && gap <= uint64(a.size)/200
 		habitual = c.culprit
 	}
 	if c.seen > 0 && a.agent != was.agent && !c.unlikeItself() {

@@ -55,7 +55,7 @@ type tally struct {
 }
 
 func newSite(hosts []netip.Prefix, now time.Time) *site {
-	return &site{hosts: hosts, clients: make(map[netip.Addr]*client), last: now, swept: now}
+	return &site{hosts: hosts, clients: make(map[netip.Addr]*client), last: now, swept: now, usual: average{slack: 10}, usualErrors: average{slack: 1}}
 }
 
 func (s *site) request(source *logs.Source, line *logs.Line, exempt bool) {
@@ -172,14 +172,17 @@ func (s *site) sweep(now time.Time) {
 
 // average is a usual rate. After its first seconds no more than twice itself counts, so that it
 // takes the better part of an hour to double.
-type average struct{ rate, seconds float64 }
+type average struct {
+	rate, seconds float64
+	slack         float64 // lets it rise from nothing
+}
 
 func (a *average) learn(rate, seconds float64) {
-	const rise, fall, slack = 3600, 600, 10
+	const rise, fall = 3600, 600
 	a.seconds += seconds
 	memory := float64(fall)
 	if a.seconds >= founding+1 && rate > a.rate {
-		rate = min(rate, 2*a.rate+slack)
+		rate = min(rate, 2*a.rate+a.slack)
 		if memory = rise; a.seconds < mature {
 			memory = mature / 5
 		}
