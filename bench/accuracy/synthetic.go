@@ -1,14 +1,12 @@
 package accuracy
 
 import (
-	"context"
 	"fmt"
 	"net/netip"
 	"slices"
 
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/incident"
-	"github.com/weir/weir/internal/meter"
 	"github.com/weir/weir/internal/source/scenario"
 )
 
@@ -131,8 +129,4 @@ func (o *Outcome) checkDetails(inc *incident.Incident, want scenario.Attack) {
 			o.fault("detected %v after reaching 10,000 packets/s", delay)
 		}
 	}
-}
-
-func analyzeGenerated(c scenario.Capture, networks []netip.Prefix) (*engine.Result, scenario.Truth, error) {
-	return engine.AnalyzeScenario(context.Background(), c, meter.Config{Networks: networks, Seed: engine.DefaultSeed})
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,7 +41,7 @@ func (f *format) write(cmd *cobra.Command, result *engine.Result) error {
 	if *f == jsonFormat {
 		err = report.JSON(out, result)
 	} else {
-		err = report.Text(out, result, isTerminal(out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
+		err = report.Text(out, result, inColour(out))
 	}
 	if err != nil {
 		return fmt.Errorf("write the report: %w", err)

@@ -34,7 +34,8 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newAnalyzeCommand(), newDemoCommand(), newScenarioCommand())
+	root.AddCommand(newAnalyzeCommand(), newRunCommand(), newDemoCommand(), newScenarioCommand(), newConfigCommand())
+	root.AddCommand(clientCommands()...)
 	markStart(root, &started)
 	root.SetArgs(append([]string{}, args...))
 	root.SetIn(stdin)

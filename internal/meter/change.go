@@ -77,7 +77,7 @@ func (m *Meter) reference(id targetID) (*baseline, Source) {
 			return b, Borrowed
 		}
 	}
-	if m.targets.refused == 0 {
+	if m.targets.refusedAt == 0 || m.targets.refusedAt+warmUp < t.born {
 		return &m.targets.baselines[0], Borrowed
 	}
 	return own, NoBaseline

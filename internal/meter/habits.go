@@ -16,6 +16,9 @@ type Habits struct {
 	Share   float64
 }
 
+// habitsAge is when a burst that stays open, with no attack, learns who its regulars are afresh.
+const habitsAge = int64(time.Hour)
+
 // maxKnownSources keeps the filter's false positives under 5%.
 const maxKnownSources = 8000
 

@@ -68,6 +68,8 @@ func (m *Meter) startWindow(b *Burst, sudden bool) {
 	if sudden && b.Signal.Doubtful() {
 		b.Onset, b.Earlier = m.trail.onset(t.key, b.Signal, m.now)
 		b.rose, b.habits = b.Onset, nil
+	} else if m.now-b.rose > habitsAge && t.claimed == 0 {
+		b.rose, b.habits = m.now-habitsAge/2, nil
 	}
 	// A run that is still filling up is as fresh as a new one.
 	if len(b.suspect.Run) >= m.runLength && !m.looking {

@@ -94,6 +94,7 @@ type targets struct {
 	second uint32
 
 	evicted, refused uint64
+	refusedAt        uint32 // the second of the latest refusal
 }
 
 func newTargets(h flow.Hasher) targets {
@@ -183,7 +184,7 @@ func (ts *targets) admit(k targetKey, wider []uint8, insist bool) targetID {
 		id = ts.room(parent, insist)
 	}
 	if id == 0 {
-		ts.refused++
+		ts.refused, ts.refusedAt = ts.refused+1, ts.second
 		return 0
 	}
 	*ts.at(id) = target{key: k, parent: parent, born: ts.second, lastSeen: ts.second}

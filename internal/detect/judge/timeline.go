@@ -134,7 +134,7 @@ func (t *timeline) patterns(from, to int64) []string {
 
 	// A ramp climbs through each third of the way to its top, and takes seconds over it.
 	top := slices.IndexFunc(pps, func(rate float64) bool { return rate >= 0.85*peak })
-	if pulses > 1 || int64(top)*(to-from)/int64(len(pps)) < 2*second || top < 3 {
+	if pulses > 1 || (to-from)/int64(len(pps))*int64(top) < 2*second || top < 3 {
 		return nil
 	}
 	var thirds [3]float64

@@ -12,6 +12,9 @@ import (
 	"github.com/weir/weir/internal/traffic"
 )
 
+// Origin begins the keys of the findings.
+const Origin = "threshold/"
+
 const (
 	// A peer, or a protocol, stands out when its votes are this share of the packets.
 	targetLead, sourceLead, protocolLead = 0.25, 0.8, 0.4
@@ -60,7 +63,7 @@ func (f *finding) report(state incident.State, wall func(int64) time.Time) incid
 	if f.total {
 		whose = "total:" + f.group
 	}
-	return incident.Finding{Key: fmt.Sprintf("threshold/%s/%s/%d", inc.Direction, whose, f.detected), Incident: inc}
+	return incident.Finding{Key: Origin + fmt.Sprintf("%s/%s/%d", inc.Direction, whose, f.detected), Incident: inc}
 }
 
 func (f *finding) describeEnds(inc *incident.Incident) {

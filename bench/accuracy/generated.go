@@ -1,16 +1,18 @@
-package engine
+package accuracy
 
 import (
 	"context"
 	"io"
+	"net/netip"
 
+	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/meter"
 	"github.com/weir/weir/internal/source/capture"
 	"github.com/weir/weir/internal/source/scenario"
 )
 
-// AnalyzeScenario analyses generated traffic as if it were a capture, and returns its truth too.
-func AnalyzeScenario(ctx context.Context, s scenario.Capture, cfg meter.Config) (*Result, scenario.Truth, error) {
+// analyzeGenerated analyses generated traffic as if it were a capture, and returns its truth too.
+func analyzeGenerated(s scenario.Capture, networks []netip.Prefix) (*engine.Result, scenario.Truth, error) {
 	pr, pw := io.Pipe()
 	defer pr.Close() // stops the generator if the analysis ends early
 	written := make(chan scenario.Truth, 1)
@@ -25,7 +27,7 @@ func AnalyzeScenario(ctx context.Context, s scenario.Capture, cfg meter.Config) 
 		return nil, scenario.Truth{}, err
 	}
 	defer reader.Close()
-	result, err := Analyze(ctx, reader, cfg)
+	result, err := engine.Analyze(context.Background(), reader, meter.Config{Networks: networks, Seed: engine.DefaultSeed})
 	if err != nil {
 		return nil, scenario.Truth{}, err
 	}

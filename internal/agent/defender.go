@@ -1,0 +1,18 @@
+package agent
+
+import "github.com/weir/weir/internal/detect/judge"
+
+// defender mines the rules that would stop each attack, and proposes them.
+type defender struct{ shell }
+
+func newDefender(s shell) *defender {
+	d := &defender{s}
+	askRules.Serve(d.inbox, func(job miningJob) (bool, error) {
+		rules := judge.Rules(job.Problem)
+		d.Count("rules_proposed", uint64(len(rules)))
+		return len(rules) > 0, proposals.Publish(d.bus, proposal{job.Key, rules})
+	})
+	return d
+}
+
+func (d *defender) run() error { return d.serve() }
