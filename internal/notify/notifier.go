@@ -130,9 +130,9 @@ func (n *Notifier) Run(ctx context.Context) error {
 	lasting := context.WithoutCancel(ctx)
 	running, abort := context.WithCancel(lasting)
 	defer abort()
-	n.setRunning(running)
+	n.locked(func() { n.running = running })
 	defer func() {
-		n.setRunning(nil)
+		n.locked(func() { n.running = nil })
 		defer time.AfterFunc(n.timing.grace, abort).Stop()
 		n.attempts.Wait()
 		n.acknowledge(lasting)
@@ -182,10 +182,11 @@ func (n *Notifier) Stats() []Stats {
 	return stats
 }
 
-func (n *Notifier) setRunning(ctx context.Context) {
+// locked makes a change under the mutex, and dispatches.
+func (n *Notifier) locked(change func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.running = ctx
+	change()
 	n.dispatch()
 }
 

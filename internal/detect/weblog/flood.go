@@ -155,7 +155,7 @@ func (f *flood) propose(target netip.Prefix, ports []uint16, total float64) []in
 		ports = slices.Concat(ports, []uint16{80, 443}) // the log does not say
 	}
 	r := rule.Rule{
-		Match:  rule.Match{Dst: target, Protocols: rule.Values(uint8(traffic.TCP)), DstPorts: rule.Values(ports...)},
+		Match:  rule.Match{Dst: target, Protocols: rule.Values(traffic.TCP), DstPorts: rule.Values(ports...)},
 		Action: rule.Drop, Lifetime: 10 * time.Minute,
 	}
 	var matched float64
