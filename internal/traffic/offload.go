@@ -15,13 +15,15 @@ func (b *Batch) Segment(first, wireEnd, size int) (packets, bytes int) {
 	if outer.IPLen == maxIPLen { // BIG TCP: only the frame knows its length
 		total = wireEnd - int(inner.PayloadAt)
 	}
-	if size <= 0 || total <= size || !inner.Has(MarkTransport) || inner.Fragment != Whole {
+	held := inner.PayloadLen
+	lies := int(inner.PayloadAt)+int(held) > wireEnd || held > outer.PayloadLen
+	if size <= 0 || total <= size || lies || !inner.Has(MarkTransport) || inner.Fragment != Whole {
 		return 1, int(outer.WireLen)
 	}
 	size = max(size, (total+MaxSegments-1)/MaxSegments)
 
 	// Take the payload out of every length, so that each segment has only to add its own.
-	headers, held := outer.WireLen-uint32(total), inner.PayloadLen
+	headers := outer.WireLen - uint32(total)
 	if outer.IPLen == maxIPLen && outer.Framing.Extensions == 1 { // the jumbo option never leaves the host
 		outer.Framing.Extensions, outer.IPLen, headers = 0, outer.IPLen-8, headers-8
 	}

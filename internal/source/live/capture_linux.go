@@ -21,11 +21,11 @@ type Capture struct {
 	lanes       []lane
 	totals      Totals
 
-	opened           time.Time
-	clock            clock
-	roundAt, checkAt time.Duration // since opened: when the next of each is due
-	surveyed         time.Duration
-	emptyRounds      int
+	opened            time.Time
+	clock             clock
+	surveyed, checkAt time.Duration // since opened: the last round, and the next check
+	pause             time.Duration
+	emptyRounds       int
 }
 
 // Open starts to capture. An interface must exist, but may be down.
@@ -40,7 +40,7 @@ func Open(interfaces []string, promiscuous bool, cfg Config) (*Capture, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("open a packet socket: %w", err)
 	}
-	c := &Capture{cfg: cfg, control: control, lanes: make([]lane, cfg.lanes()), opened: time.Now()}
+	c := &Capture{cfg: cfg, control: control, lanes: make([]lane, cfg.lanes()), opened: time.Now(), pause: usualPause}
 	c.clock = newClock(c.opened.UnixNano())
 	for i := range c.lanes {
 		c.lanes[i] = lane{clock: &c.clock, history: newHistory(len(c.lanes), cfg.PayloadBytes)}

@@ -64,9 +64,9 @@ func (h *history) stride(now int64) int {
 	return 1 << min(max(h.debt/h.interval-freeFrames, 0)/doubling, maxDoublings)
 }
 
-// wake is called once a batch, so that a flood's long stride ends with the flood.
+// wake lets a flood's long stride end with the flood. It has to be called at least once a round.
 func (h *history) wake(now int64) {
-	if now > h.now {
+	if now-h.now > int64(usualPause) {
 		h.countdown = min(h.countdown, 2*h.stride(now)-1)
 	}
 }

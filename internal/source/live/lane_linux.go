@@ -3,6 +3,7 @@ package live
 import (
 	"encoding/binary"
 	"math"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -35,7 +36,10 @@ func (l *lane) read(b *traffic.Batch) bool {
 	if len(l.rings) == 1 {
 		r := l.rings[0]
 		b.Data = r.mem
-		for len(b.Records) < batchRecords && r.more() && l.walk(r, b, l.clock.until, false) {
+		for len(b.Records) < batchRecords && r.more() {
+			if !l.walk(r, b, l.clock.until, false) {
+				break
+			}
 		}
 	} else {
 		l.merge(b)
@@ -71,6 +75,9 @@ func (l *lane) merge(b *traffic.Batch) {
 func (l *lane) walk(r *ring, b *traffic.Batch, until int64, copying bool) bool {
 	for r.left > 0 && len(b.Records) < batchRecords {
 		h := r.frame(r.at)
+		if !copying && l.history.countdown > 1 && plain(h) && l.sprint(r, b, until) {
+			continue
+		}
 		if !filled(h) {
 			break
 		}
@@ -112,6 +119,32 @@ func (l *lane) walk(r *ring, b *traffic.Batch, until int64, copying bool) bool {
 		}
 	}
 	return true
+}
+
+// plain reports whether a frame needs nothing but decoding.
+func plain(h *unix.Tpacket3Hdr) bool {
+	return h.Status&(unix.TP_STATUS_USER|unix.TP_STATUS_VLAN_VALID) == unix.TP_STATUS_USER &&
+		*(*byte)(unsafe.Add(unsafe.Pointer(h), h.Mac-gsoTypeBack)) == unix.VIRTIO_NET_HDR_GSO_NONE
+}
+
+// sprint is walk for a run of plain frames that are stamped within the round and are not for the
+// history. It reports whether there were any.
+func (l *lane) sprint(r *ring, b *traffic.Batch, until int64) bool {
+	most := min(r.left, batchRecords-len(b.Records), l.history.countdown-1)
+	at, last, n, bytes := r.at, l.last, 0, uint64(0)
+	for ; n < most; n++ {
+		h := r.frame(at)
+		t := nanoseconds(h.Sec, h.Nsec) - l.clock.skew
+		if !plain(h) || t > until || t < l.clock.from {
+			break
+		}
+		mac := at + int(h.Mac)
+		at, last, bytes = at+int(h.Next_offset), max(last, t), bytes+uint64(h.Len)
+		b.Decode(r.link, last, mac, mac+int(h.Snaplen), h.Len)
+	}
+	r.at, r.left, r.frames, r.bytes = at, r.left-n, r.frames+uint64(n), r.bytes+bytes
+	l.last, l.history.countdown = last, l.history.countdown-n
+	return n > 0
 }
 
 // strippedTag returns the VLAN tag that the card or the kernel took out of a frame, or zero.

@@ -99,12 +99,12 @@ func (r *Replay) advance() {
 // Read implements Source.
 func (r *Replay) Read(_ int, b *traffic.Batch) bool {
 	b.Records, b.Data = b.Records[:0], r.data[:0]
-	r.history.wake(r.head.Time)
 	for ; r.err == nil && r.quota > 0 && r.due <= r.played; r.advance() {
 		if len(b.Records) > 0 && (len(b.Records) >= batchRecords || len(b.Data) >= batchBytes) {
 			break
 		}
 		f, from := &r.head, len(b.Data)
+		r.history.wake(f.Time)
 		r.quota--
 		r.totals.Records++
 		r.totals.Bytes += uint64(f.WireLen)

@@ -23,7 +23,7 @@ func (c *Capture) Next(ctx context.Context) (Round, error) {
 	if c.control < 0 {
 		return Round{}, os.ErrClosed
 	}
-	if err := sleep(ctx, c.roundAt-time.Since(c.opened)); err != nil {
+	if err := sleep(ctx, c.surveyed+c.pause-time.Since(c.opened)); err != nil {
 		return Round{}, err
 	}
 	if time.Since(c.opened) >= c.checkAt {
@@ -43,20 +43,26 @@ func (c *Capture) Next(ctx context.Context) (Round, error) {
 	if c.emptyRounds++; held > 0 {
 		c.emptyRounds = 0
 	}
-	pause, heavy := usualPause, true
-	switch interval := float64(elapsed - c.surveyed); {
-	case held >= 0.5:
-		pause = 0
-	case interval < gained*float64(heavyFill):
-		pause = min(pause, time.Duration(interval/gained/4)) // come back when a quarter has filled
-	case c.emptyRounds >= idleRounds:
-		pause, heavy = idlePause, false
-	default:
-		heavy = false
-	}
-	c.surveyed, c.roundAt = elapsed, elapsed+pause
+	heavy := c.pace(elapsed-c.surveyed, gained, held)
+	c.surveyed = elapsed
 	c.clock.endAt(c.watermark(heavy))
 	return Round{Until: c.clock.until, Skew: time.Duration(c.clock.skew), Heavy: heavy}, nil
+}
+
+// pace sets the pause before the next round, and reports whether this one is heavy.
+func (c *Capture) pace(interval time.Duration, gained, held float64) (heavy bool) {
+	// A short round may see no block fill, however busy the ring, so the pause grows back in steps.
+	c.pause = min(2*c.pause+time.Millisecond, usualPause)
+	switch {
+	case held >= 0.5:
+		c.pause = 0
+	case float64(interval) < gained*float64(heavyFill):
+		c.pause = min(c.pause, time.Duration(float64(interval)/gained/4)) // come back when a quarter has filled
+		return true
+	case c.emptyRounds >= idleRounds:
+		c.pause = idlePause
+	}
+	return c.pause < usualPause
 }
 
 // survey returns the largest share of a ring that has filled since the last round, and the largest
