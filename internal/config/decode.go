@@ -186,6 +186,7 @@ func suggest(word string, known []string) string {
 	word = strings.ToLower(word)
 	best, least := "", len(word)/3+2
 	for _, k := range known[:min(len(known), 100)] {
+		k = k[:min(len(k), maxNameSize)]
 		distance := levenshtein.ComputeDistance(word, strings.ToLower(k))
 		if len(word) > 2 && strings.Contains(k, word) {
 			distance = min(distance, 2)

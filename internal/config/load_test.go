@@ -145,6 +145,7 @@ func TestBadFiles(t *testing.T) {
 		{"receivers: {name: a, webhook: 'http://h', headers: {Bearer SECRET}}", "receivers[0].headers: has no value"},
 		{"api: {tls_cert: a, tls_key: -----BEGIN SECRET}", "not their contents"},
 		{"api: {tls_cert: weir.yaml, tls_key: weir.yaml}", "weir.yaml:1: api.tls_cert: cannot be loaded"},
+		{"log_level:\u00a0info", "weir.yaml:1: the line has a no-break space"},
 		{"- eth0", "weir.yaml:1: needs lines of the form"},
 		{"networks: *a", "no anchor"},
 		{"groups: &a [*a]", "groups[0]: needs lines"},

@@ -66,8 +66,8 @@ func (l *ledger) checkLines(text string) {
 		}
 		if indent := line[:len(line)-len(content)]; strings.Contains(indent, "\t") {
 			l.add(at.saying("the line is indented with a tab: YAML needs spaces"))
-		} else if strings.Contains(indent, "\u00a0") {
-			l.add(at.saying("the line is indented with no-break spaces: YAML needs plain ones"))
+		} else if code, _, _ := strings.Cut(content, "#"); strings.Contains(indent, "\u00a0") || strings.Contains(code, ":\u00a0") {
+			l.add(at.saying("the line has a no-break space where YAML needs a plain one"))
 		}
 	}
 }
