@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/source/scenario"
 )

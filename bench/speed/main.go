@@ -1,6 +1,6 @@
 // Command speed measures weir's speed and memory, alone and beside its peers, and prints Markdown
-// tables. It needs Linux and GNU time. It uses suricata, nfpcapd, tcpdump and editcap where they
-// are installed, and the captures of the corpus that WEIR_CORPUS names.
+// tables. It needs Linux and GNU time. It uses suricata, nfpcapd, tcpdump, editcap and fastnetmon where
+// they are installed, and the captures of the corpus that WEIR_CORPUS names.
 package main
 
 import (
@@ -34,10 +34,11 @@ func main() {
 	flag.IntVar(&b.packets, "packets", 5_000_000, "packets in a workload")
 	flag.IntVar(&b.runs, "runs", 3, "runs of each measurement")
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the workloads")
-	only := flag.String("only", "", "measure one `part`: peers, alone or small")
+	flag.StringVar(&b.weir, "weir", "", "measure this `binary` (default: build one)")
+	only := flag.String("only", "", "measure one `part`: peers, alone, small, live or alerts")
 	flag.Parse()
 	log.SetFlags(0)
-	if flag.NArg() > 0 || b.packets < 1 || b.runs < 1 || !slices.Contains([]string{"", "peers", "alone", "small"}, *only) {
+	if flag.NArg() > 0 || b.packets < 1 || b.runs < 1 || !slices.Contains([]string{"", "peers", "alone", "small", "live", "alerts"}, *only) {
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -62,18 +63,20 @@ func (b *bench) run(ctx context.Context, only string) (err error) {
 		return err
 	}
 
-	b.weir = filepath.Join(b.scratch, "weir")
-	build := exec.CommandContext(ctx, "go", "build", "-o", b.weir, "github.com/weir/weir/cmd/weir")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if err := runInto(io.Discard, build); err != nil {
-		return err
+	if b.weir == "" {
+		b.weir = filepath.Join(b.scratch, "weir")
+		build := exec.CommandContext(ctx, "go", "build", "-o", b.weir, "github.com/weir/weir/cmd/weir")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if err := runInto(io.Discard, build); err != nil {
+			return err
+		}
 	}
 
 	b.describeSetting(ctx)
 	for _, part := range []struct {
 		name    string
 		measure func(context.Context) error
-	}{{"peers", b.besidePeers}, {"alone", b.alone}, {"small", b.smallCaptures}} {
+	}{{"peers", b.besidePeers}, {"alone", b.alone}, {"small", b.smallCaptures}, {"live", b.liveCost}, {"alerts", b.liveAlerts}} {
 		if only != "" && only != part.name {
 			continue
 		}

@@ -51,6 +51,10 @@ func (b *bench) describeSetting(ctx context.Context) {
 		out, _ := exec.CommandContext(ctx, p.program, p.versionFlag).CombinedOutput()
 		versions = append(versions, p.program+" "+find(version, out))
 	}
+	if installed("fastnetmon") {
+		out, _ := exec.CommandContext(ctx, "fastnetmon", "--version").CombinedOutput()
+		versions = append(versions, "fastnetmon "+find(version, out))
+	}
 	fmt.Fprintln(b.out, "- Versions:", strings.Join(versions, ", "))
 	fmt.Fprintf(b.out, "- Workloads: %s packets, seed %d, in the page cache\n", humanize.Comma(int64(b.packets)), b.seed)
 	fmt.Fprintf(b.out, "- Runs: %d of each. CPU time is user plus system; wall time is the best run's, and RSS the largest\n", b.runs)

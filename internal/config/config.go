@@ -106,7 +106,7 @@ func (s *Sensitivity) UnmarshalText(text []byte) error {
 // Default returns the settings of a daemon with no file.
 func Default() Config {
 	return Config{
-		DataDir: "/var/lib/weir", API: API{Listen: "127.0.0.1:8470"},
+		DataDir: store.DefaultDir(), API: API{Listen: "127.0.0.1:8470"},
 		Detection: Detection{Sensitivity: Normal, Prior: 0.1, UnitSize: 25},
 		Capture:   live.DefaultConfig(), Logs: logs.DefaultConfig(), Retention: store.DefaultRetention(),
 	}
