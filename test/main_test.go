@@ -85,10 +85,13 @@ type report struct {
 }
 
 type incident struct {
+	ID, State                 string
 	Kind, Severity, Direction string
 	Target, Source, Protocol  string
 	Vectors                   []string
 	Start, Detected, End      time.Time
+	Packets                   int
+	Logs                      []struct{ Topic string }
 	Rules                     []struct {
 		Nftables   string
 		Collateral *float64

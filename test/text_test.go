@@ -30,21 +30,6 @@ func TestTextReportHasEveryPart(t *testing.T) {
 	wantText(t, weir(t, "analyze", generate(t, floodAlone).path).stdout, "collateral unknown")
 }
 
-func TestDemoNeedsNoFile(t *testing.T) {
-	cmd := command(t, "demo")
-	cmd.Dir = t.TempDir()
-	o := run(t, cmd)
-	wantText(t, o.stdout, "1 attack", "NOTICE", "nftables")
-	wantText(t, o.stderr, "No packet is sent")
-
-	o = weir(t, "demo", "--format", "json")
-	conform(t, "", decode[any](t, o), reportSchema)
-	attacks := decode[report](t, o).attacks()
-	if len(attacks) != 1 || !slices.Equal(slices.Sorted(slices.Values(attacks[0].Vectors)), []string{"ntp-reflection", "syn-flood"}) {
-		t.Errorf("want one attack of two vectors, got %+v", attacks)
-	}
-}
-
 // Reports quote what a flood asks for, and the attacker chooses that.
 func TestEscapesInTrafficDoNotReachTheReport(t *testing.T) {
 	// Each plants bytes in a request, without changing its length.

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/internal/detect/threshold"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/meter"
+	"github.com/weir/weir/internal/rule"
 	"github.com/weir/weir/internal/source/live"
 )
 
@@ -26,8 +27,13 @@ type monitor struct {
 
 	engine *engine.Live
 	digest digest
-	// miner is empty while the defender has a job.
-	miner chan struct{}
+	// mined brings the outcome of the defender's job. It is nil while there is none.
+	mined chan minedRules
+}
+
+type minedRules struct {
+	key   string
+	rules []rule.Rule
 }
 
 func newMonitor(s shell, source live.Source, seed uint64, x *extractor) *monitor {
@@ -58,8 +64,16 @@ func (m *monitor) run() error {
 			return err
 		}
 		m.serveWaiting()
+		if len(m.mined) > 0 {
+			job := <-m.mined
+			m.engine.Shed(job.key, job.rules)
+			m.mined = nil
+		}
 		m.engine.Round(round)
 		m.report()
+		if !m.replaying() && m.engine.Meter.Expectant() {
+			m.capture.Hurry()
+		}
 		if time.Since(m.digest.sentAt) >= time.Second || len(m.digest.traffic) > maxDigest {
 			m.summarise(baselinesAtOnce)
 		}
@@ -71,12 +85,13 @@ func (m *monitor) start() error {
 	if err != nil {
 		return err
 	}
-	if m.engine, err = engine.NewLive(m.source, m.seed); err != nil {
+	if m.engine, err = engine.NewLive(m.source, s.engine(), m.seed); err != nil {
 		return err
 	}
-	m.engine.Configure(s.engine())
-	m.digest, m.miner = newDigest(), make(chan struct{}, 1)
-	m.miner <- struct{}{}
+	if !m.replaying() {
+		m.capture.Shed(nil) // an engine that failed may have left some
+	}
+	m.digest, m.mined = newDigest(), nil
 	m.engine.Meter.OnSecond = func(s *meter.Second) { m.digest.add(s) }
 	for _, origin := range []string{judge.Origin, threshold.Origin} {
 		m.check(restarts.Publish(m.bus, origin))
@@ -126,7 +141,8 @@ func (m *monitor) report() {
 		m.Count("findings", uint64(len(reports)))
 	}
 	for m.sendMiningJob() && m.replaying() {
-		m.miner <- <-m.miner
+		<-m.mined
+		m.mined = nil
 	}
 	if len(reports) > 0 && m.replaying() {
 		_, err := ask(&m.shell, askDetectorFlush, bus.None{})
@@ -137,17 +153,17 @@ func (m *monitor) report() {
 
 // sendMiningJob gives the defender its next job, if it is idle and there is one.
 func (m *monitor) sendMiningJob() bool {
-	if len(m.miner) == 0 {
+	if m.mined != nil {
 		return false
 	}
 	key, problem, ok := m.engine.Judge.NextProblem()
 	if ok {
-		<-m.miner
-		go func(s shell, idle chan<- struct{}) {
-			_, err := ask(&s, askRules, miningJob{key, problem})
+		m.mined = make(chan minedRules, 1)
+		go func(s shell, outcome chan<- minedRules) {
+			rules, err := ask(&s, askRules, miningJob{key, problem})
 			s.check(err)
-			idle <- struct{}{}
-		}(m.shell, m.miner)
+			outcome <- minedRules{key, rules}
+		}(m.shell, m.mined)
 	}
 	return ok
 }

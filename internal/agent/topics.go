@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/meter"
+	"github.com/weir/weir/internal/rule"
 	"github.com/weir/weir/internal/rule/mine"
 	"github.com/weir/weir/internal/store"
 )
@@ -35,7 +36,7 @@ var (
 
 	askSettings       = bus.Query[bool, settings]{Name: "settings", Codec: bus.Gob}
 	askCapture        = bus.Query[captureSettings, bus.None]{Name: "capture"}
-	askRules          = bus.Query[miningJob, bool]{Name: "rules", Codec: bus.Gob}
+	askRules          = bus.Query[miningJob, []rule.Rule]{Name: "rules", Codec: bus.Gob}
 	askActive         = bus.Query[bus.None, []incident.Event]{Name: "active"}
 	askBaselines      = bus.Query[netip.Prefix, baselinePage]{Name: "baselines"}
 	askModel          = bus.Query[bus.None, []byte]{Name: "model"}

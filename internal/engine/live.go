@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/internal/detect/judge"
 	"github.com/weir/weir/internal/detect/threshold"
 	"github.com/weir/weir/internal/meter"
+	"github.com/weir/weir/internal/rule"
 	"github.com/weir/weir/internal/source/live"
 	"github.com/weir/weir/internal/traffic"
 )
@@ -36,6 +37,7 @@ type Live struct {
 	loads      []*meter.Load
 	thresholds *threshold.Watch
 	bystander  bystander
+	floods     map[string][]rule.Match // by finding
 	started    bool
 	skew       time.Duration
 }
@@ -47,8 +49,8 @@ type lane struct {
 	panicked any
 }
 
-// NewLive returns an engine that has yet to be configured.
-func NewLive(source live.Source, seed uint64) (*Live, error) {
+// NewLive returns an engine that has seen nothing.
+func NewLive(source live.Source, s Settings, seed uint64) (*Live, error) {
 	cfg := meter.Config{Seed: seed}
 	p, err := newPipeline(cfg)
 	if err != nil {
@@ -56,8 +58,12 @@ func NewLive(source live.Source, seed uint64) (*Live, error) {
 	}
 	p.Judge.Follow()
 	e := &Live{pipeline: p, source: source, thresholds: threshold.New(nil, p.Meter.IsOwn, p.Meter.IsTrusted)}
-	for range source.Lanes() {
+	e.floods = map[string][]rule.Match{}
+	e.Configure(s)
+	e.Meter.Reserve(s.Networks)
+	for i := range source.Lanes() {
 		e.lanes, e.loads = append(e.lanes, lane{intake: meter.NewIntake(cfg)}), append(e.loads, meter.NewLoad())
+		e.lanes[i].intake.Reserve()
 	}
 	return e, nil
 }
@@ -136,6 +142,9 @@ func (e *Live) drainAtOnce(r live.Round) {
 // Reports returns what the judge and the operator's thresholds have found since the last call.
 func (e *Live) Reports() []judge.Report {
 	reports := e.Judge.Reports()
+	for _, r := range reports {
+		e.followFloods(r)
+	}
 	for _, f := range e.thresholds.Findings(e.Meter.Calendar.Wall) {
 		reports = append(reports, judge.Report{Finding: f})
 	}

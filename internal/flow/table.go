@@ -105,6 +105,9 @@ func NewTable(h Hasher) *Table {
 	return &Table{Hasher: h, buckets: hugepage.New[[tableBuckets]bucket]()}
 }
 
+// Clear forgets all flows.
+func (t *Table) Clear() { clear(t.buckets[:]) }
+
 func (t *Table) bucket(k Key) *bucket { return &t.buckets[k>>(64-bucketBits)] }
 
 func tagOf(k Key) uint32 { return uint32(k>>15) | 1 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/netip"
 	"time"
+
+	"github.com/weir/weir/internal/rule"
 )
 
 // Kind is the broad nature of an incident.
@@ -68,6 +70,8 @@ type Timeline struct {
 
 // Rule is a proposed filter in each of its forms.
 type Rule struct {
+	Value rule.Rule `json:"-"`
+
 	ID          string `json:"id"`
 	Action      string `json:"action"`
 	LimitPPS    uint64 `json:"limit_pps,omitempty"`

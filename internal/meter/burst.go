@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"math"
 	"time"
 
 	"github.com/axiomhq/hyperloglog"
@@ -65,6 +66,7 @@ type Burst struct {
 	rose                         int64   // the onset of the latest sudden window
 	habits                       *Habits
 	before                       Counts
+	seen                         uint64 // of Packets, which may be estimated from a sample
 	stride, nextProbe            uint64
 	lookedAt                     int64 // at the last multiple of lookEvery
 	sources, flows, destinations distinct
@@ -77,11 +79,27 @@ type distinct struct {
 	atPackets uint64
 }
 
-func (d *distinct) count(packets uint64) float64 {
-	if d.atPackets != packets {
-		d.estimate, d.atPackets = float64(min(max(d.sketch.Estimate(), 1), packets)), packets
+func (d *distinct) count(b *Burst) float64 {
+	if d.atPackets != b.Packets {
+		d.estimate, d.atPackets = float64(min(max(d.sketch.Estimate(), 1), b.seen)), b.Packets
+		if b.seen < b.Packets {
+			d.estimate = extrapolate(d.estimate, float64(b.seen), float64(b.Packets))
+		}
 	}
 	return d.estimate
+}
+
+// extrapolate returns how many values all the packets would show, if those that were seen show
+// found, and all values are equally common.
+func extrapolate(found, seen, packets float64) float64 {
+	if found >= 0.9*seen { // within the sketch's error, every packet has its own
+		return packets
+	}
+	values := found
+	for range 40 {
+		values = found / -math.Expm1(-seen/values)
+	}
+	return values * -math.Expm1(-packets/values)
 }
 
 func newBurst() *Burst {
@@ -95,17 +113,17 @@ func newBurst() *Burst {
 func (b *Burst) sketches() [3]*distinct { return [3]*distinct{&b.sources, &b.flows, &b.destinations} }
 
 // Sources estimates the number of source addresses in the window.
-func (b *Burst) Sources() float64 { return b.sources.count(b.Packets) }
+func (b *Burst) Sources() float64 { return b.sources.count(b) }
 
 // Flows estimates the number of five-tuples in the window.
-func (b *Burst) Flows() float64 { return b.flows.count(b.Packets) }
+func (b *Burst) Flows() float64 { return b.flows.count(b) }
 
 // Destinations estimates the number of addresses that the window's packets went to.
 func (b *Burst) Destinations() float64 {
 	if b.suspect.Prefix.IsSingleIP() {
 		return 1
 	}
-	return b.destinations.count(b.Packets)
+	return b.destinations.count(b)
 }
 
 // Span is the time from the window's start to its last packet, in seconds. Packets that all have
@@ -127,7 +145,7 @@ func (b *Burst) Context() Counts {
 func (b *Burst) restart(now int64) {
 	b.Onset, b.Start, b.lookedAt = now, now, now
 	b.Earlier, b.Packets, b.Bytes, b.Examined = 0, 0, 0, 0
-	b.stride, b.nextProbe = 1, 1
+	b.seen, b.stride, b.nextProbe = 0, 1, 1
 	b.Confirmed = false
 	b.Probes = b.Probes[:0]
 	b.before = b.suspect.Totals()
@@ -138,8 +156,12 @@ func (b *Burst) restart(now int64) {
 }
 
 func (m *Meter) addToBurst(b *Burst, p *packet) {
-	b.Packets++
-	b.Bytes += uint64(p.WireLen)
+	n := 1 + uint64(p.Others)
+	for b.stride < n { // every probe must stand for as many packets
+		m.halveProbes(b)
+	}
+	b.Packets, b.seen = b.Packets+n, b.seen+1
+	b.Bytes += n * uint64(p.WireLen)
 	b.Last = m.now
 	b.sources.sketch.InsertHash(m.hash.Addr(p.Src, 0))
 	b.flows.sketch.InsertHash(p.key.Flow())
@@ -149,20 +171,24 @@ func (m *Meter) addToBurst(b *Burst, p *packet) {
 
 	// One packet at a random place in each stride follows the rate closely, and cannot fall in
 	// step with a sender that takes turns.
-	if b.Packets == b.nextProbe {
+	if b.Packets >= b.nextProbe {
 		b.Probes = b.Probes[:len(b.Probes)+1]
 		probe := &b.Probes[len(b.Probes)-1]
 		p.sample(&probe.Sample, 1)
 		probe.Key, probe.Verdict = p.key, p.verdict
 		probe.start = p.start
 		if len(b.Probes) == cap(b.Probes) && !m.deepen(b) {
-			for i := range len(b.Probes) / 2 {
-				b.Probes[i] = b.Probes[2*i+int(m.random.Uint64()&1)]
-			}
-			b.Probes, b.stride = b.Probes[:len(b.Probes)/2], 2*b.stride
+			m.halveProbes(b)
 		}
 		b.nextProbe = uint64(len(b.Probes))*b.stride + m.random.Uint64()&(b.stride-1) + 1
 	}
+}
+
+func (m *Meter) halveProbes(b *Burst) {
+	for i := range len(b.Probes) / 2 {
+		b.Probes[i] = b.Probes[2*i+int(m.random.Uint64()&1)]
+	}
+	b.Probes, b.stride = b.Probes[:len(b.Probes)/2], 2*b.stride
 }
 
 // surged reports whether the latest lookEvery packets came much faster than those before.

@@ -40,6 +40,9 @@ func NewIntake(cfg Config) *Intake {
 	}
 }
 
+// Reserve makes the system provide now the memory that a flood would touch first. It forgets all flows.
+func (in *Intake) Reserve() { in.Flows.Clear() }
+
 // Take adds what matters of a batch to the load.
 func (in *Intake) Take(b *traffic.Batch, l *Load) {
 	for rest := b.Records; len(rest) > 0; {
@@ -100,7 +103,7 @@ func (in *Intake) pass(b *traffic.Batch, records []traffic.Record, i int, weight
 	n := len(l.packets)
 	l.packets = slices.Grow(l.packets, 1)[:n+1]
 	p := &l.packets[n]
-	p.Record, p.key, p.verdict, p.weight = records[i], in.keys[i], in.verdicts[i], weight
+	p.Record, p.key, p.verdict, p.weight = records[i], in.keys[i], in.verdicts[i], weight*(1+uint32(records[i].Others))
 	p.Time = in.times[i]
 	if p.Captured > 0 {
 		copy(p.start[:], b.Payload(&records[i]))

@@ -106,3 +106,24 @@ func TestMergeKeepsEveryPacketAndTimeInOrder(t *testing.T) {
 		}
 	}
 }
+
+func TestASampledFloodKeepsItsSizeAndSources(t *testing.T) {
+	for _, sources := range []uint32{50, 2000, 1 << 27} {
+		r := newRig()
+		var packets, found, probes float64
+		r.look = func(s *Suspect, b *Burst) {
+			if s.Prefix == victimPrefix {
+				packets, found, probes = float64(b.Packets), b.Sources(), float64(len(b.Probes))
+			}
+		}
+		r.play(0.9, 2000, func(int) traffic.Record {
+			record := r.spoofedSYN(victim)
+			record.Src, record.Others = traffic.AddrFrom4(240<<24+r.random.Uint32N(sources)), 63
+			return record
+		})
+		r.Finish()
+		if math.Abs(packets/(0.9*2000*64)-1) > 0.01 || math.Abs(found/min(float64(sources), packets)-1) > 0.15 || probes < 200 {
+			t.Errorf("%d sources: %v packets from %v, with %v probes", sources, packets, found, probes)
+		}
+	}
+}

@@ -43,7 +43,7 @@ func (m *Meter) attend(t *target, p *packet) {
 		return
 	}
 	m.addToBurst(b, p)
-	if b.Packets%lookEvery != 0 {
+	if b.Packets%lookEvery > uint64(p.Others) {
 		return
 	}
 	if b.surged(m.now) {

@@ -8,8 +8,6 @@ import (
 	"math/rand/v2"
 	"net/netip"
 
-	"github.com/gaissmai/bart"
-
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/hugepage"
 	"github.com/weir/weir/internal/traffic"
@@ -35,9 +33,10 @@ type Meter struct {
 	OnSecond func(*Second)
 
 	observer  Observer
-	own       *bart.Lite // nil when no networks were given
-	trusted   *bart.Lite
+	own       *prefixSet // nil when no networks were given
+	trusted   *prefixSet
 	runLength int
+	sampled   *prefixSet // the targets whose floods reach the flow table only in part
 	random    rand.PCG
 	hash      flow.Hasher
 	proofs    *proofs
@@ -61,6 +60,7 @@ type Meter struct {
 	second Second
 
 	foreign, unexamined uint64
+	warmth              uint32 // keeps the compiler from dropping the reads in warm
 }
 
 func (p *packet) sample(s *traffic.Sample, weight float32) {
@@ -84,25 +84,17 @@ func (m *Meter) Configure(cfg Config) {
 	m.own, m.trusted, m.runLength = setOf(cfg.Networks), setOf(cfg.Trusted), cmp.Or(cfg.RunLength, DefaultRunLength)
 }
 
-// setOf returns nil for no prefixes.
-func setOf(prefixes []netip.Prefix) *bart.Lite {
-	if len(prefixes) == 0 {
-		return nil
-	}
-	set := new(bart.Lite)
-	for _, p := range prefixes {
-		set.Insert(p)
-	}
-	return set
-}
-
 // Now is the clock's reading, or during a tick the tick's time.
 func (m *Meter) Now() int64 { return m.now }
 
 // Observe meters a load.
 func (m *Meter) Observe(l *Load) {
 	m.Calendar.add(l.shifts)
-	for i := 0; i < len(l.packets); i++ {
+	for i, warmed := 0, 0; i < len(l.packets); i++ {
+		if i >= warmed {
+			warmed = min(i+warmAtOnce, len(l.packets))
+			m.warm(l.packets[i:warmed])
+		}
 		p := &l.packets[i]
 		m.tickUntil(p.Time)
 		m.second.All.add(uint64(p.weight), uint64(p.weight)*uint64(p.WireLen))
@@ -140,11 +132,11 @@ func (m *Meter) underTunnelFlood(addr traffic.Addr) bool {
 }
 
 // IsOwn reports whether an address is in the own networks. With none given, all are.
-func (m *Meter) IsOwn(a traffic.Addr) bool { return m.own == nil || m.own.Contains(a.Netip()) }
+func (m *Meter) IsOwn(a traffic.Addr) bool { return m.own == nil || m.own.contains(a) }
 
 // IsTrusted reports whether an address is one of the trusted sources.
 func (m *Meter) IsTrusted(a traffic.Addr) bool {
-	return m.trusted != nil && m.trusted.Contains(a.Netip())
+	return m.trusted != nil && m.trusted.contains(a)
 }
 
 // isGroup reports whether a is multicast or broadcast, which nobody answers and is no victim.
@@ -154,6 +146,12 @@ func isGroup(a traffic.Addr) bool {
 	}
 	return a.Hi>>56 == 0xff
 }
+
+// answers are what a victim's replies look like when the flow table has not seen what they answer.
+var answers = flow.SetOf(flow.SYNACK, flow.StrayRST, flow.ICMP, flow.ICMPError, flow.Reflected)
+
+// SetSampled names the targets of the floods that the intakes get only a sample of.
+func (m *Meter) SetSampled(targets []netip.Prefix) { m.sampled = setOf(targets) }
 
 func provenAs(proto uint8) flow.Signal {
 	switch proto {
@@ -170,7 +168,7 @@ var oneWayUDP = flow.SetOf(flow.Datagram, flow.Stream, flow.Reflected, flow.QUIC
 
 // count adds a packet to its destination's targets, and reports whether there are any.
 func (m *Meter) count(p *packet) bool {
-	if m.trusted != nil && p.verdict.Signal.Doubtful() && m.IsTrusted(p.Src) {
+	if s := p.verdict.Signal; s.Doubtful() && (m.IsTrusted(p.Src) || m.sampled != nil && answers.Has(s) && m.sampled.contains(p.Src)) {
 		p.verdict.Signal = provenAs(p.Proto)
 	}
 	v := p.verdict
@@ -205,13 +203,13 @@ func (m *Meter) count(p *packet) bool {
 		}
 		t.counts.count(v, p.weight, p.WireLen)
 		if t.attention.Has(v.Signal) {
-			for range p.weight {
+			for n := p.weight; n > 0; n -= 1 + uint32(p.Others) {
 				m.attend(t, p)
 			}
 		}
 		if v.Signal.Doubtful() {
-			if t.counts.Signals[v.Signal].Packets%4 == 0 {
-				m.consider(id, v.Signal)
+			if t.counts.Signals[v.Signal].Packets%4 < p.weight {
+				m.consider(id, v.Signal, p.weight)
 			}
 			if t.claimed.Has(v.Signal) {
 				return true

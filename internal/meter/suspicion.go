@@ -29,8 +29,8 @@ const wideFactor = 8
 // hostOnly are the signals of attacks on an application, which mean nothing summed over a prefix.
 var hostOnly = flow.SetOf(flow.Handshake, flow.HTTPRequest, flow.Trickle, flow.ClosedWindow, flow.Stream)
 
-// consider is stage 1's test of a doubtful signal.
-func (m *Meter) consider(id targetID, signal flow.Signal) {
+// consider is stage 1's test of a doubtful signal, whose count has just risen by weight.
+func (m *Meter) consider(id targetID, signal flow.Signal, weight uint32) {
 	t := m.targets.at(id)
 	cell, needed := t.counts.Signals[signal], suspicion[signal]
 	if t.key.length < 128 {
@@ -42,7 +42,7 @@ func (m *Meter) consider(id targetID, signal flow.Signal) {
 	// The more suspects there are, the more it takes to be one, up to 16 times.
 	needed <<= len(m.suspects) / (MaxSuspects / 4)
 	// Checking at each multiple spares a busy target the work in between.
-	if cell.Packets&(needed-1) != 0 || cell.Packets < needed+cell.Proved+cell.Proved/4 {
+	if cell.Packets&(needed-1) >= weight || cell.Packets < needed+cell.Proved+cell.Proved/4 {
 		return
 	}
 	if b := &m.targets.baselines[id]; b.mature() && b.series[signal].level().Z(float64(cell.Packets)) < clipAt {
@@ -74,4 +74,16 @@ func (m *Meter) raiseChange(id targetID, signal flow.Signal, c Change) {
 		b.Audit = false
 		b.suspect.keepTil[signal] = max(b.suspect.keepTil[signal], m.now+briefPatience)
 	}
+}
+
+// Expectant reports whether packets have just begun to come fast somewhere, so that a verdict may be near.
+func (m *Meter) Expectant() bool {
+	for _, s := range m.suspects {
+		for signal := range (s.open &^ s.Claimed()).Each {
+			if b := s.Bursts[signal]; b.Onset < b.Start && m.now-b.Onset < 4*TickLength && b.Packets >= lookEvery && !s.Covered(signal) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -98,9 +98,13 @@ type targets struct {
 }
 
 func newTargets(h flow.Hasher) targets {
+	table := hugepage.New[struct {
+		all   [MaxTargets]target
+		index [MaxTargets]indexBucket
+	}]()
 	return targets{
 		hash: h, used: 1, second: 1,
-		index: new([MaxTargets]indexBucket), all: hugepage.New[[MaxTargets]target](), baselines: hugepage.New[[MaxTargets]baseline](),
+		index: &table.index, all: &table.all, baselines: hugepage.New[[MaxTargets]baseline](),
 	}
 }
 
@@ -123,10 +127,19 @@ func (ts *targets) search(b *indexBucket, tag uint16, k targetKey) targetID {
 	return 0
 }
 
+func (ts *targets) find(addr traffic.Addr, length uint8, remote bool) targetID {
+	k := targetKey{addr.Mask(length), length, remote}
+	b, tag := ts.slot(k)
+	return ts.search(b, tag, k)
+}
+
 // locate returns the narrowest target that holds addr. With a score, it also moves the narrower
 // prefixes towards admission.
 func (ts *targets) locate(addr traffic.Addr, remote bool, score uint8) targetID {
 	lengths := lengthsOf(addr)
+	if remote && score == 0 && ts.find(addr, lengths[len(lengths)-1], remote) == 0 {
+		return 0 // the usual case for an outside address, at one miss in the cache
+	}
 	for level, length := range lengths {
 		k := targetKey{addr.Mask(length), length, remote}
 		b, tag := ts.slot(k)

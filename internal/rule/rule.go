@@ -93,29 +93,48 @@ func (f Fragments) Allows(kind traffic.Fragment) bool { return f == 0 || f&(1<<k
 
 // Matches reports whether the sample meets every term.
 func (m *Match) Matches(s *traffic.Sample) bool {
-	return m.Protocols.Allows(uint16(s.Proto)) &&
-		m.Length.Allows(s.IPLen) &&
-		m.TTL.Allows(uint16(s.TTL)) &&
-		m.Fragments.Allows(s.Fragment) &&
-		(!m.readsTransport() || m.matchesTransport(s)) &&
-		m.Dst.Contains(s.Dst.Netip()) &&
-		m.matchesSource(s.Src)
+	return m.MatchesBesidesDst(&s.Record, s.Head[:min(int(s.Captured), MaxPayload)]) && m.Dst.Contains(s.Dst.Netip())
 }
 
-func (m *Match) matchesTransport(s *traffic.Sample) bool {
-	return s.Has(traffic.MarkTransport) &&
-		m.SrcPorts.Allows(s.SrcPort) &&
-		m.DstPorts.Allows(s.DstPort) &&
-		m.ICMPTypes.Allows(uint16(s.ICMPType)) &&
-		m.ICMPCodes.Allows(uint16(s.ICMPCode)) &&
-		m.Window.Allows(s.Window) &&
-		allowsFlags(m.TCPFlags, s.TCPFlags) &&
-		bytes.HasPrefix(s.Head[:min(int(s.Captured), MaxPayload)], m.Payload)
+// MatchesBesidesDst is for a caller that has a quicker way to test the destination.
+func (m *Match) MatchesBesidesDst(r *traffic.Record, payload []byte) bool {
+	return m.Protocols.Allows(uint16(r.Proto)) &&
+		m.Length.Allows(r.IPLen) &&
+		m.TTL.Allows(uint16(r.TTL)) &&
+		m.Fragments.Allows(r.Fragment) &&
+		(!m.readsTransport() || m.matchesTransport(r, payload)) &&
+		(len(m.Sources) == 0 || m.matchesSource(r.Src.Netip()))
 }
 
-func (m *Match) matchesSource(src traffic.Addr) bool {
-	addr := src.Netip()
-	return len(m.Sources) == 0 || slices.ContainsFunc(m.Sources, func(p netip.Prefix) bool { return p.Contains(addr) })
+// Reads returns the header fields that the terms look at, besides the destination, the protocol
+// and the kind of fragment.
+func (m *Match) Reads() (fields traffic.Fields) {
+	for field, terms := range map[traffic.Fields]int{
+		traffic.FieldSrc: len(m.Sources), traffic.FieldLength: len(m.Length), traffic.FieldTTL: len(m.TTL),
+		traffic.FieldSrcPort: len(m.SrcPorts), traffic.FieldDstPort: len(m.DstPorts),
+		traffic.FieldTCPFlags: len(m.TCPFlags), traffic.FieldWindow: len(m.Window),
+		traffic.FieldICMP: len(m.ICMPTypes) + len(m.ICMPCodes), traffic.FieldHead: len(m.Payload),
+	} {
+		if terms > 0 {
+			fields |= field
+		}
+	}
+	return fields
+}
+
+func (m *Match) matchesTransport(r *traffic.Record, payload []byte) bool {
+	return r.Has(traffic.MarkTransport) &&
+		m.SrcPorts.Allows(r.SrcPort) &&
+		m.DstPorts.Allows(r.DstPort) &&
+		m.ICMPTypes.Allows(uint16(r.ICMPType)) &&
+		m.ICMPCodes.Allows(uint16(r.ICMPCode)) &&
+		m.Window.Allows(r.Window) &&
+		allowsFlags(m.TCPFlags, r.TCPFlags) &&
+		(len(m.Payload) == 0 || bytes.HasPrefix(payload, m.Payload))
+}
+
+func (m *Match) matchesSource(src netip.Addr) bool {
+	return slices.ContainsFunc(m.Sources, func(p netip.Prefix) bool { return p.Contains(src) })
 }
 
 func (m *Match) readsTransport() bool {

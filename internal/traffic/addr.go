@@ -44,3 +44,17 @@ func (a Addr) Mask(bits uint8) Addr {
 
 // Compare orders addresses as numbers.
 func (a Addr) Compare(b Addr) int { return cmp.Or(cmp.Compare(a.Hi, b.Hi), cmp.Compare(a.Lo, b.Lo)) }
+
+// Prefix is a range of addresses, in the form that is quickest to test.
+type Prefix struct{ first, mask Addr }
+
+// PrefixFrom converts from the standard library's type.
+func PrefixFrom(p netip.Prefix) Prefix {
+	length := uint8(p.Bits() + 128 - p.Addr().BitLen())
+	return Prefix{AddrFrom(p.Addr()).Mask(length), Addr{^uint64(0), ^uint64(0)}.Mask(length)}
+}
+
+// Contains reports whether a is in the prefix. To it, an IPv6 prefix that holds ::ffff:0:0/96 holds all of IPv4.
+func (p *Prefix) Contains(a Addr) bool {
+	return (a.Hi&p.mask.Hi^p.first.Hi)|(a.Lo&p.mask.Lo^p.first.Lo) == 0
+}

@@ -94,6 +94,8 @@ type Record struct {
 	SrcPort, DstPort uint16 // TCP and UDP only
 	Window           uint16 // TCP only, not scaled
 
+	Others uint16 // how many more packets this one stands for, where a known flood is sampled
+
 	Proto       uint8 // for IPv6, the protocol after the extension headers
 	TTL         uint8
 	TCPFlags    uint8

@@ -22,8 +22,8 @@ const (
 	noticeDelay = 2 * second
 	// Rules are mined at once, and again as the samples grow and the attack changes.
 	firstRemining, remining = 2 * second, 60 * second
-	// liveLegitimate is fewer than maxLegitimate, since a rule is wanted at once.
-	liveLegitimate = 8000
+	// A running incident is judged by fewer samples than one that has ended, since a rule is wanted at once.
+	liveSamples, liveLegitimate = 1024, 8000
 	// maxWaiting is how many ended incidents may wait for a miner that is behind.
 	maxWaiting = 32
 )
@@ -35,6 +35,8 @@ type Report struct {
 	// It is valid until the meter's next load.
 	Run     []meter.Observation
 	Signals flow.Set
+	// Vindicated is the share of its packets that have since proved ordinary.
+	Vindicated float64
 }
 
 // follower is the state of a judge that reports incidents as they run.
@@ -57,6 +59,7 @@ func (d *dossier) outline() outline { return outline{d.target, d.severity, d.fou
 type told struct {
 	key      string
 	absorbed []string
+	waiting  bool // for hindsight
 
 	reported, mined     outline
 	reportedAt, minedAt int64
@@ -79,18 +82,30 @@ func (j *Judge) Quiet() bool { return len(j.open) == 0 }
 // Reports returns the incidents that have begun, changed, gone on for a while or ended since the last call.
 func (j *Judge) Reports() []Report {
 	now := j.meter.Now()
+	var refuted []*dossier
 	for _, d := range j.open {
 		if !d.reportDue(now) {
 			continue
 		}
 		u, ok := j.sortSamples(j.snapshot(d))
 		d.told.reported, d.told.reportedAt, d.told.sign = d.outline(), now, d.latestSign()
+		d.told.waiting = false
 		switch {
 		case j.explainedByAttack(u.dossier, nil):
 			j.withdraw(d)
-		case ok:
+		case !ok && len(u.vindicated) > 0:
+			refuted = append(refuted, d)
+		case !ok || d.told.key == "" && mayBeSlowCrowd(u, now):
+			d.told.waiting = true
+		default:
 			j.report(d, j.describe(u), incident.Active)
+			j.reports[len(j.reports)-1].Vindicated = float64(len(u.vindicated)) / float64(len(u.attack)+len(u.vindicated))
 		}
+	}
+	for _, d := range refuted {
+		j.open = slices.DeleteFunc(j.open, func(o *dossier) bool { return o == d })
+		j.release(d)
+		j.withdraw(d)
 	}
 	reports := j.reports
 	j.reports = nil
@@ -104,24 +119,35 @@ func (d *dossier) reportDue(now int64) bool {
 		return false
 	case t.reported != d.outline(), t.key != "" && len(t.absorbed) > 0:
 		return true
-	case t.key == "" && d.severity == incident.Attack: // hindsight held it back
-		return now >= t.reportedAt+meter.TickLength && d.latestSign() > t.sign
+	case t.waiting:
+		return now >= t.reportedAt+second
 	default:
 		return now-t.reportedAt >= min(max(t.reportedAt-d.detected, shortestPause), longestPause) && d.latestSign() > t.sign
 	}
+}
+
+// mayBeSlowCrowd is true for a few seconds of an attack on a prefix that has no baseline, if some of
+// its flows have proved themselves. A whole network that starts to talk at once looks like that.
+func mayBeSlowCrowd(u unmined, now int64) bool {
+	const patience, some = 4 * second, 0.002
+	if u.target.IsSingleIP() || now >= u.detected+patience || float64(len(u.vindicated)) <= some*float64(len(u.attack)) {
+		return false
+	}
+	return slices.ContainsFunc(u.held, func(cl claim) bool { _, source := cl.suspect.Usual(cl.signal); return source == meter.NoBaseline })
 }
 
 // snapshot returns a copy of a dossier, as it would be if its running windows ended now.
 func (j *Judge) snapshot(d *dossier) *dossier {
 	c := *d
 	c.vectors, c.senders = maps.Clone(d.vectors), maps.Clone(d.senders)
-	c.timeline.bins, c.samples.kept = slices.Clone(d.timeline.bins), slices.Clone(d.samples.kept)
+	c.timeline.bins, c.samples = slices.Clone(d.timeline.bins), d.samples.abridged(liveSamples)
 	for i := range c.held {
 		cl := &c.held[i]
 		if c.claimOn(cl.suspect, cl.signal) == cl { // merged dossiers may hold a burst twice
 			j.fileIn(&c, cl, j.findings[cl.suspect.Bursts[cl.signal]])
 		}
 	}
+	c.samples = c.samples.abridged(liveSamples)
 	return &c
 }
 

@@ -38,6 +38,7 @@ func (j *Judge) problem(u unmined, legitimate int) mine.Problem {
 		packets, usual = packets+s.packets, usual+s.usual
 	}
 	problem.Lookalikes = min(max(usual-float64(len(vindicated))*d.samples.weight, 0)/packets, 0.9)
+	problem.Attack = make([]traffic.Sample, 0, len(attack))
 	for _, s := range attack {
 		problem.Attack = append(problem.Attack, s.Sample)
 	}
@@ -59,7 +60,7 @@ func Rules(problem mine.Problem) []incident.Rule {
 			note = strings.TrimSpace(note + " The attack came inside a tunnel: apply the rule where the tunnel ends.")
 		}
 		rules = append(rules, incident.Rule{
-			ID: p.Rule.ID(), Action: p.Rule.Action.String(), LimitPPS: p.Rule.LimitPPS, Description: p.Rule.String(),
+			Value: p.Rule, ID: p.Rule.ID(), Action: p.Rule.Action.String(), LimitPPS: p.Rule.LimitPPS, Description: p.Rule.String(),
 			Tcpdump: p.Rule.Tcpdump(p.Framing), Nftables: p.Rule.Nftables(), FlowSpec: flowSpec,
 			AttackShare: rounded(p.AttackShare), Collateral: p.Collateral, CollateralIsBound: p.CollateralIsBound, Note: note,
 		})

@@ -47,3 +47,16 @@ func (s *sampler) thinTo(weight float64) {
 }
 
 func (s *sampler) chance(p float64) bool { return float64(s.random.Uint64()>>11)/(1<<53) < p }
+
+// abridged returns a copy with at most n of the samples.
+func (s *sampler) abridged(n int) sampler {
+	c := *s
+	c.kept = make([]sample, min(len(s.kept), n), n)
+	for i := range c.kept {
+		c.kept[i] = s.kept[i*len(s.kept)/len(c.kept)]
+	}
+	if len(s.kept) > n {
+		c.weight *= float64(len(s.kept)) / float64(n)
+	}
+	return c
+}

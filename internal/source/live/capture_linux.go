@@ -3,6 +3,7 @@ package live
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"time"
@@ -25,7 +26,7 @@ type Capture struct {
 	clock             clock
 	surveyed, checkAt time.Duration // since opened: the last round, and the next check
 	pause             time.Duration
-	emptyRounds       int
+	hurried           bool
 }
 
 // Open starts to capture. An interface must exist, but may be down.
@@ -44,6 +45,7 @@ func Open(interfaces []string, promiscuous bool, cfg Config) (*Capture, error) {
 	c.clock = newClock(c.opened.UnixNano())
 	for i := range c.lanes {
 		c.lanes[i] = lane{clock: &c.clock, history: newHistory(len(c.lanes), cfg.PayloadBytes)}
+		c.lanes[i].shedder.random.Seed(rand.Uint64(), rand.Uint64())
 	}
 	if err := c.SetInterfaces(interfaces, promiscuous); err != nil {
 		c.Close()
@@ -155,6 +157,13 @@ func (c *Capture) Lanes() int { return len(c.lanes) }
 
 // Read implements Source.
 func (c *Capture) Read(lane int, b *traffic.Batch) bool { return c.lanes[lane].read(b) }
+
+// Shed has the lanes yield only a sample of the floods' packets, each standing for others. Totals stay exact.
+func (c *Capture) Shed(floods []Flood) {
+	for i := range c.lanes {
+		c.lanes[i].shedder.replace(floods)
+	}
+}
 
 // Totals implements Source.
 func (c *Capture) Totals() Totals {

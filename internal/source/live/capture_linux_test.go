@@ -152,8 +152,9 @@ func TestThePauseFollowsTheFullestRing(t *testing.T) {
 		pause        time.Duration
 		heavy        bool
 	}{
-		{0.05, 0.1, 25 * ms, false}, {0.2, 0.2, 25 * ms, true}, {0.9, 1, 0, true}, {0, 0.1, ms, true},
-		{0.125, 0.2, 2 * ms, true}, {0, 0, 5 * ms, true}, {0, 0, 11 * ms, true}, {0, 0, 23 * ms, true}, {0, 0, 25 * ms, false},
+		{0.2, 0.2, 100 * ms, false}, {0.4, 0.4, 125 * ms / 2, true}, {0.9, 1, 0, true}, {0, 0.1, ms, true},
+		{0.125, 0.2, 2 * ms, true}, {0, 0, 5 * ms, true}, {0, 0, 11 * ms, true}, {0, 0, 23 * ms, true}, {0, 0, 47 * ms, true},
+		{0, 0, 95 * ms, true}, {0, 0, 100 * ms, false},
 	} {
 		if heavy := c.pace(c.pause, round.gained, round.held); heavy != round.heavy || c.pause != round.pause {
 			t.Fatalf("round %d: pause %v, heavy %v", i, c.pause, heavy)

@@ -14,3 +14,9 @@ func Open([]string, bool, Config) (*Capture, error) { return nil, errNeedsLinux 
 
 // SetInterfaces fails: it needs Linux.
 func (*Capture) SetInterfaces([]string, bool) error { return errNeedsLinux }
+
+// Hurry does nothing.
+func (*Capture) Hurry() {}
+
+// Shed does nothing.
+func (*Capture) Shed([]Flood) {}

@@ -12,30 +12,43 @@ import (
 var le = binary.LittleEndian
 
 func evidence(histories []*history, about netip.Prefix, after int64, limit int) (pcapng []byte, frames int, last int64) {
-	var found []entry
-	var b traffic.Batch
-	involved := func(r traffic.Record) bool { return about.Contains(r.Src.Netip()) || about.Contains(r.Dst.Netip()) }
+	pages := 0
 	for _, h := range histories {
-		for e := range h.entries {
-			if e.time <= after {
-				continue
-			}
-			b.Records, b.Data = b.Records[:0], e.frame
-			b.Decode(traffic.LinkEthernet, e.time, 0, len(e.frame), e.wireLen)
-			if slices.ContainsFunc(b.Records, involved) {
-				found = append(found, e)
-			}
-		}
+		pages += len(h.pagesAfter(after))
+	}
+	// Under a flood most frames will do, and a glance finds enough of them.
+	stride := max(pages*pageBytes/usualEntry/max(2*limit, 1), 1)
+	found := search(histories, about, after, stride)
+	if len(found) < limit && stride > 1 {
+		found = search(histories, about, after, 1)
 	}
 	if frames = min(len(found), limit); frames <= 0 {
 		return nil, 0, after
 	}
 	slices.SortStableFunc(found, func(a, b entry) int { return cmp.Compare(a.time, b.time) })
-	pcapng = appendSection(nil)
+	pcapng = appendSection(make([]byte, 0, frames*usualEntry))
 	for i := 1; i <= frames; i++ {
 		pcapng = appendPacket(pcapng, found[i*len(found)/frames-1])
 	}
 	return pcapng, frames, found[len(found)-1].time
+}
+
+func search(histories []*history, about netip.Prefix, after int64, stride int) (found []entry) {
+	var b traffic.Batch
+	prefix := traffic.PrefixFrom(about)
+	involved := func(r traffic.Record) bool {
+		return r.Has(traffic.MarkIPv6) == about.Addr().Is6() && (prefix.Contains(r.Src) || prefix.Contains(r.Dst))
+	}
+	for _, h := range histories {
+		h.each(after, stride, func(e entry) {
+			b.Records, b.Data = b.Records[:0], e.frame
+			b.Decode(traffic.LinkEthernet, e.time, 0, len(e.frame), e.wireLen)
+			if slices.ContainsFunc(b.Records, involved) {
+				found = append(found, e)
+			}
+		})
+	}
+	return found
 }
 
 // appendSection begins a section with one interface. It is always the same one, because libpcap

@@ -52,6 +52,7 @@ type sighting struct {
 func newHistory(lanes, payload int) history {
 	h := history{payload: payload, interval: int64(time.Second) * int64(lanes) / historyRate}
 	for page := range slices.Chunk(make([]byte, historyBytes/lanes/pageBytes*pageBytes), pageBytes) {
+		clear(page) // the system provides it now, and not amid a flood
 		h.pages = append(h.pages, page[:0])
 	}
 	return h
@@ -66,7 +67,7 @@ func (h *history) stride(now int64) int {
 
 // wake lets a flood's long stride end with the flood. It has to be called at least once a round.
 func (h *history) wake(now int64) {
-	if now-h.now > int64(usualPause) {
+	if now-h.now > int64(hurriedPause) {
 		h.countdown = min(h.countdown, 2*h.stride(now)-1)
 	}
 }
@@ -113,15 +114,29 @@ type entry struct {
 	frame      []byte
 }
 
-// entries yields the frames, oldest first.
-func (h *history) entries(yield func(entry) bool) {
-	for i := range h.pages {
-		for page := h.pages[(h.newest+1+i)%len(h.pages)]; len(page) > 0; {
-			size := entryHeader + le.Uint32(page[20:])
-			if !yield(entry{int64(le.Uint64(page)), int64(le.Uint64(page[8:])), le.Uint32(page[16:]), page[entryHeader:size]}) {
-				return
+// each shows visit one in stride of the frames that are later than after, oldest first.
+func (h *history) each(after int64, stride int, visit func(entry)) {
+	skip := 0
+	for _, page := range h.pagesAfter(after) {
+		for len(page) > 0 {
+			at, size := int64(le.Uint64(page)), entryHeader+le.Uint32(page[20:])
+			if skip--; skip <= 0 && at > after {
+				visit(entry{at, int64(le.Uint64(page[8:])), le.Uint32(page[16:]), page[entryHeader:size]})
+				skip = stride
 			}
 			page = page[size:]
 		}
 	}
+}
+
+// pagesAfter returns the pages that may hold frames later than after, oldest first.
+func (h *history) pagesAfter(after int64) (pages [][]byte) {
+	for i := range h.pages {
+		page := h.pages[(h.newest+len(h.pages)-i)%len(h.pages)]
+		if pages = append(pages, page); len(page) == 0 || int64(le.Uint64(page)) <= after {
+			break
+		}
+	}
+	slices.Reverse(pages)
+	return pages
 }

@@ -22,6 +22,7 @@ type lane struct {
 	last    int64  // the time of the latest record
 	data    []byte // frames copied from several rings
 	history history
+	shedder shedder
 
 	_ [64]byte // the next lane in memory is another core's
 }
@@ -75,7 +76,8 @@ func (l *lane) merge(b *traffic.Batch) {
 func (l *lane) walk(r *ring, b *traffic.Batch, until int64, copying bool) bool {
 	for r.left > 0 && len(b.Records) < batchRecords {
 		h := r.frame(r.at)
-		if !copying && l.history.countdown > 1 && plain(h) && l.sprint(r, b, until) {
+		if shedding := len(l.shedder.sieves) > 0; l.history.countdown > 1 &&
+			(shedding && l.skim(r, until) || !shedding && !copying && plain(h) && l.sprint(r, b, until)) {
 			continue
 		}
 		if !filled(h) {
@@ -111,11 +113,13 @@ func (l *lane) walk(r *ring, b *traffic.Batch, until int64, copying bool) bool {
 			b.Records[first].WireLen += tagLen
 			r.bytes += tagLen
 		}
-		if r.mem[mac-gsoTypeBack] != unix.VIRTIO_NET_HDR_GSO_NONE {
+		if offloaded(h) {
 			r.bytes -= uint64(b.Records[first].WireLen)
 			packets, bytes := b.Segment(first, from+int(h.Len), int(native.Uint16(r.mem[mac-gsoSizeBack:])))
 			r.extraPackets += uint64(packets - 1)
 			r.bytes += uint64(bytes)
+		} else if len(l.shedder.sieves) > 0 {
+			l.shedder.sift(b, r.link, from)
 		}
 	}
 	return true
@@ -123,8 +127,11 @@ func (l *lane) walk(r *ring, b *traffic.Batch, until int64, copying bool) bool {
 
 // plain reports whether a frame needs nothing but decoding.
 func plain(h *unix.Tpacket3Hdr) bool {
-	return h.Status&(unix.TP_STATUS_USER|unix.TP_STATUS_VLAN_VALID) == unix.TP_STATUS_USER &&
-		*(*byte)(unsafe.Add(unsafe.Pointer(h), h.Mac-gsoTypeBack)) == unix.VIRTIO_NET_HDR_GSO_NONE
+	return h.Status&(unix.TP_STATUS_USER|unix.TP_STATUS_VLAN_VALID) == unix.TP_STATUS_USER && !offloaded(h)
+}
+
+func offloaded(h *unix.Tpacket3Hdr) bool {
+	return *(*byte)(unsafe.Add(unsafe.Pointer(h), h.Mac-gsoTypeBack)) != unix.VIRTIO_NET_HDR_GSO_NONE
 }
 
 // sprint is walk for a run of plain frames that are stamped within the round and are not for the
@@ -133,6 +140,7 @@ func (l *lane) sprint(r *ring, b *traffic.Batch, until int64) bool {
 	most := min(r.left, batchRecords-len(b.Records), l.history.countdown-1)
 	at, last, n, bytes := r.at, l.last, 0, uint64(0)
 	for ; n < most; n++ {
+		r.warm(at)
 		h := r.frame(at)
 		t := nanoseconds(h.Sec, h.Nsec) - l.clock.skew
 		if !plain(h) || t > until || t < l.clock.from {
@@ -144,6 +152,30 @@ func (l *lane) sprint(r *ring, b *traffic.Batch, until int64) bool {
 	}
 	r.at, r.left, r.frames, r.bytes = at, r.left-n, r.frames+uint64(n), r.bytes+bytes
 	l.last, l.history.countdown = last, l.history.countdown-n
+	return n > 0
+}
+
+// skim passes over a run of frames that are shed. It reports whether there were any.
+func (l *lane) skim(r *ring, until int64) bool {
+	if r.link != traffic.LinkEthernet {
+		return false
+	}
+	most := min(r.left, l.history.countdown-1)
+	at, n, bytes := r.at, 0, uint64(0)
+	for ; n < most; n++ {
+		r.warm(at)
+		h := r.frame(at)
+		if !filled(h) || offloaded(h) || nanoseconds(h.Sec, h.Nsec)-l.clock.skew > until {
+			break
+		}
+		frame := r.mem[at+int(h.Mac):]
+		if len(frame) < len(traffic.Window{}) || !l.shedder.skips((*traffic.Window)(frame)) {
+			break
+		}
+		at, bytes = at+int(h.Next_offset), bytes+uint64(h.Len+min(strippedTag(h), 1)*tagLen)
+	}
+	r.at, r.left, r.frames, r.bytes = at, r.left-n, r.frames+uint64(n), r.bytes+bytes
+	l.history.countdown -= n
 	return n > 0
 }
 

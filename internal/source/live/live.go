@@ -73,11 +73,11 @@ const (
 	// batchRecords ends a batch. Its last frame may add segments and the packets in tunnels.
 	batchRecords = 512
 
-	usualPause, idlePause = 25 * time.Millisecond, 50 * time.Millisecond
+	usualPause, hurriedPause = 100 * time.Millisecond, 20 * time.Millisecond
 )
 
 // DefaultConfig keeps only headers in evidence.
-func DefaultConfig() Config { return Config{RingMiB: 16} }
+func DefaultConfig() Config { return Config{RingMiB: 32} }
 
 // Validate names the key that is out of range.
 func (c Config) Validate() error {

@@ -67,7 +67,7 @@ func (r *Replay) Next(ctx context.Context) (Round, error) {
 	var pause time.Duration
 	if r.due > r.played {
 		wait := float64(r.due)/r.pace.Speed - float64(time.Since(r.began))
-		pause = time.Duration(min(max(wait, float64(usualPause)), float64(idlePause)))
+		pause = time.Duration(min(max(wait, float64(hurriedPause)), float64(usualPause)))
 	}
 	if err := sleep(ctx, pause); err != nil {
 		return Round{}, err

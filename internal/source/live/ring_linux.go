@@ -28,6 +28,9 @@ type ring struct {
 	oldest, spent, ready int
 	at, left             int // the next frame, and how many the first ready block still holds
 
+	warmed int
+	warmth byte // keeps the compiler from dropping the reads
+
 	frames, extraPackets, bytes uint64 // not yet collected
 
 	_ [64]byte // the next ring in memory is another core's
@@ -100,6 +103,25 @@ func (r *ring) block(n int) *unix.TpacketHdrV1 {
 
 func (r *ring) frame(at int) *unix.Tpacket3Hdr {
 	return (*unix.Tpacket3Hdr)(unsafe.Pointer(&r.mem[at]))
+}
+
+// warm fetches the frames from an offset on, all at once. Each frame says where the next
+// is, so reading them in turn would wait for memory at every one.
+func (r *ring) warm(at int) {
+	if uint(r.warmed-at-1) >= warmBytes {
+		r.warmFrom(at)
+	}
+}
+
+const warmBytes, cacheLine = 8 << 10, 64
+
+func (r *ring) warmFrom(at int) {
+	var sum byte
+	end := r.start(r.spent) + int(r.block(r.spent).Blk_len)
+	for r.warmed = min(at+warmBytes, end); at < r.warmed; at += cacheLine {
+		sum += r.mem[at]
+	}
+	r.warmth = sum
 }
 
 // release gives the spent blocks back to the kernel.

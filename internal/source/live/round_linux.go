@@ -11,9 +11,7 @@ const (
 	// lag is the age at which a frame's block has been handed over, even by a late timer.
 	lag = (retireMillis + 10) * time.Millisecond
 	// A round is heavy if some ring would fill within heavyFill.
-	heavyFill = 200 * time.Millisecond
-	// The pause grows to idlePause after this many rounds without a frame.
-	idleRounds = 4
+	heavyFill = 4 * usualPause
 	// checkEvery is how often the interfaces are looked up.
 	checkEvery = 400 * time.Millisecond
 )
@@ -23,7 +21,11 @@ func (c *Capture) Next(ctx context.Context) (Round, error) {
 	if c.control < 0 {
 		return Round{}, os.ErrClosed
 	}
-	if err := sleep(ctx, c.surveyed+c.pause-time.Since(c.opened)); err != nil {
+	pause := c.pause
+	if c.hurried {
+		pause, c.hurried = min(pause, hurriedPause), false
+	}
+	if err := sleep(ctx, c.surveyed+pause-time.Since(c.opened)); err != nil {
 		return Round{}, err
 	}
 	if time.Since(c.opened) >= c.checkAt {
@@ -34,20 +36,24 @@ func (c *Capture) Next(ctx context.Context) (Round, error) {
 		c.checkAt = time.Since(c.opened) + checkEvery
 	}
 
+	for i := range c.lanes {
+		c.lanes[i].shedder.adapt(c.clock.until, len(c.lanes))
+	}
+
 	// The clock is read after the rings, so every frame of the round was stamped before it.
 	gained, held := c.survey()
 	now := time.Now()
 	elapsed := now.Sub(c.opened)
 	c.clock.tick(now.UnixNano(), elapsed)
 
-	if c.emptyRounds++; held > 0 {
-		c.emptyRounds = 0
-	}
 	heavy := c.pace(elapsed-c.surveyed, gained, held)
 	c.surveyed = elapsed
 	c.clock.endAt(c.watermark(heavy))
 	return Round{Until: c.clock.until, Skew: time.Duration(c.clock.skew), Heavy: heavy}, nil
 }
+
+// Hurry brings the next round forward.
+func (c *Capture) Hurry() { c.hurried = true }
 
 // pace sets the pause before the next round, and reports whether this one is heavy.
 func (c *Capture) pace(interval time.Duration, gained, held float64) (heavy bool) {
@@ -59,8 +65,6 @@ func (c *Capture) pace(interval time.Duration, gained, held float64) (heavy bool
 	case float64(interval) < gained*float64(heavyFill):
 		c.pause = min(c.pause, time.Duration(float64(interval)/gained/4)) // come back when a quarter has filled
 		return true
-	case c.emptyRounds >= idleRounds:
-		c.pause = idlePause
 	}
 	return c.pause < usualPause
 }
