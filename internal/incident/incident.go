@@ -70,7 +70,9 @@ type Timeline struct {
 
 // Rule is a proposed filter in each of its forms.
 type Rule struct {
-	Value rule.Rule `json:"-"`
+	Value rule.Rule `json:"value"`
+	// SourcesProven is set if Value names sources that finished handshakes, and so are not forged.
+	SourcesProven bool `json:"sources_proven,omitempty"`
 
 	ID          string `json:"id"`
 	Action      string `json:"action"`
@@ -128,6 +130,7 @@ type Incident struct {
 	Silenced   string    `json:"silenced,omitempty"` // why it raises no alert
 	Verdict    Verdict   `json:"verdict,omitempty"`
 	Logs       []LogNote `json:"logs,omitempty"`
+	Defence    *Defence  `json:"defence,omitempty"`
 }
 
 // Hash names an incident by its content, so that duplicates merge.

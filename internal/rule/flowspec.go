@@ -11,6 +11,9 @@ func (r Rule) FlowSpec() (string, error) {
 	if err := r.Validate(); err != nil {
 		return "", err
 	}
+	if !r.Filters() {
+		return "", fmt.Errorf("FlowSpec has no action %s", r.Action)
+	}
 	if lacking := r.BeyondFlowSpec(); len(lacking) > 0 {
 		return "", fmt.Errorf("FlowSpec cannot match on %s", strings.Join(lacking, " or "))
 	}
@@ -31,6 +34,12 @@ func (r Rule) FlowSpec() (string, error) {
 // BeyondFlowSpec names the terms in use that FlowSpec cannot express.
 func (m *Match) BeyondFlowSpec() []string {
 	var names []string
+	if len(m.Except) > 0 {
+		names = append(names, "excepted sources")
+	}
+	if m.Ingress != "" {
+		names = append(names, "interface")
+	}
 	if len(m.TTL) > 0 {
 		names = append(names, "TTL")
 	}
@@ -91,17 +100,21 @@ func flowSpecFlags(f Flags) string {
 	return strings.Join(tests, "&")
 }
 
-// flowSpecAction turns a limit into bytes a second at the longest packet that the rule matches,
-// so that the router never passes fewer packets than asked.
 func (r Rule) flowSpecAction() string {
 	if r.Action == Drop {
 		return "discard"
 	}
+	return fmt.Sprintf("rate-limit %d", r.BytesPerSecond())
+}
+
+// BytesPerSecond is the limit as FlowSpec states it. One in packets is taken at the longest that
+// the rule matches, so that a router never passes fewer than asked.
+func (r Rule) BytesPerSecond() uint64 {
 	const ethernetMTU = 1500
 	longest := uint64(ethernetMTU)
 	if lengths := r.Length.merged(); len(lengths) > 0 {
 		last := lengths[len(lengths)-1]
 		longest = uint64(max(last.Lo, min(last.Hi, ethernetMTU)))
 	}
-	return fmt.Sprintf("rate-limit %d", r.LimitPPS*longest)
+	return r.LimitPPS*longest + r.LimitBPS/8
 }

@@ -29,7 +29,7 @@ func TestExaBGPAcceptsFlowSpec(t *testing.T) {
 	var forms []string
 	for seed := range uint64(400) {
 		r := newDice(seed, seed%2 == 0).rule()
-		r.TTL, r.Window, r.Payload = nil, nil, nil
+		r.TTL, r.Window, r.Payload, r.Except = nil, nil, nil, nil
 		form, err := r.FlowSpec()
 		if err != nil {
 			t.Fatal(err)

@@ -10,7 +10,7 @@ import (
 // These names are built into nft, so they need no /etc/protocols.
 var nftProtocols = map[uint8]string{traffic.ICMP: "icmp", traffic.TCP: "tcp", traffic.UDP: "udp", traffic.ICMPv6: "icmpv6"}
 
-// Nftables returns one rule statement for a chain of an inet table. The chain must run before
+// Nftables returns a rule that Filters as one statement for a chain of an inet table. The chain must run before
 // connection tracking joins fragments, which it does at priority -400.
 func (r Rule) Nftables() string {
 	var terms []string
@@ -30,8 +30,12 @@ func (r Rule) Nftables() string {
 		transport = "tcp"
 	}
 
+	if r.Ingress != "" {
+		terms = append(terms, `iifname "`+r.Ingress+`"`)
+	}
 	add(ip+" daddr", []string{shortPrefix(r.Dst)})
 	add(ip+" saddr", each(r.sources(), shortPrefix))
+	add(ip+" saddr !=", each(Disjoint(r.Except), shortPrefix))
 	// After a protocol that it does not know, a raw load makes nft 1.0.6 abort when it lists the rule.
 	if term := fragments[r.fragmentKinds()]; term != "" {
 		terms = append(terms, term)
@@ -50,7 +54,9 @@ func (r Rule) Nftables() string {
 	if len(r.Payload) > 0 {
 		terms = append(terms, fmt.Sprintf("@th,%d,%d %#x", 8*udpHeaderLen, 8*len(r.Payload), r.Payload))
 	}
-	if r.Action == RateLimit {
+	if r.Action == RateLimit && r.LimitBPS > 0 {
+		terms = append(terms, fmt.Sprintf("limit rate over %d bytes/second", r.LimitBPS/8))
+	} else if r.Action == RateLimit {
 		terms = append(terms, fmt.Sprintf("limit rate over %d/second", r.LimitPPS))
 	}
 	return strings.Join(append(terms, "drop"), " ")

@@ -66,6 +66,12 @@ func (d dice) rule() Rule {
 		for more := d.sometimes(); more; more = d.IntN(2) == 0 {
 			r.Sources = append(r.Sources, d.prefix())
 		}
+		if r.LimitPPS%3 == 1 {
+			r.LimitPPS, r.LimitBPS = 0, MinLimitBPS*r.LimitPPS
+		}
+		for more := d.sometimes(); more; more = d.IntN(2) == 0 {
+			r.Except = append(r.Except, d.prefix())
+		}
 		if d.IntN(2) == 0 {
 			r.Fragments = Fragments(d.IntN(8))
 		}

@@ -6,9 +6,9 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/weir/weir/internal/traffic"
 )
@@ -16,28 +16,38 @@ import (
 // Action is what happens to the packets that a rule matches.
 type Action string
 
-// The actions.
+// The actions. The last two take a whole prefix, and no other term.
 const (
 	Drop      Action = "drop"
 	RateLimit Action = "rate-limit"
+	// SYNProxy passes on only the connections whose handshake the client finishes. Its terms are a
+	// destination and TCP ports.
+	SYNProxy  Action = "syn-proxy"
+	Blackhole Action = "blackhole"
+	Divert    Action = "divert" // to a scrubber
 )
 
 func (a Action) String() string { return string(a) }
 
 // Rule is a filter on the traffic to one prefix.
 type Rule struct {
-	Match    `json:"match"`
-	Action   Action        `json:"action"`
-	LimitPPS uint64        `json:"limit_pps,omitempty"` // packets a second that RateLimit lets pass
-	Lifetime time.Duration `json:"lifetime"`
+	Match  `json:"match"`
+	Action Action `json:"action"`
+	// RateLimit has one of these: the packets, or the bits of IP packets, that it lets pass in a second.
+	LimitPPS uint64 `json:"limit_pps,omitempty"`
+	LimitBPS uint64 `json:"limit_bps,omitempty"`
 }
 
-// ID names the rule by what it matches and does. The lifetime is left out, so that a renewed
-// rule keeps its name.
+// ID names the rule by what it matches and does.
 func (r Rule) ID() string {
-	sum := sha256.Sum256([]byte(r.Nftables()))
+	filter := r
+	filter.Action = Drop
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %d %s", r.Action, r.LimitPPS, r.LimitBPS, filter.Nftables()))
 	return hex.EncodeToString(sum[:6])
 }
+
+// Filters reports whether the rule drops some or all of the packets that it matches, one by one.
+func (r Rule) Filters() bool { return r.Action == Drop || r.Action == RateLimit }
 
 // Match is the terms that a packet must all meet. A term with its zero value is absent, except
 // Dst. Terms on the transport header need Protocols to name the one protocol that they belong
@@ -55,9 +65,11 @@ type Match struct {
 	Fragments Fragments      `json:"fragments,omitempty"`
 
 	// FlowSpec cannot express the rest.
-	TTL     Set    `json:"ttl,omitempty"`
-	Window  Set    `json:"window,omitempty"`  // TCP only, not scaled
-	Payload []byte `json:"payload,omitempty"` // UDP only: its first bytes, up to MaxPayload
+	Except  []netip.Prefix `json:"except,omitempty"`  // sources that never match
+	Ingress string         `json:"ingress,omitempty"` // the interface that the packet came in by; only a kernel can tell
+	TTL     Set            `json:"ttl,omitempty"`
+	Window  Set            `json:"window,omitempty"`  // TCP only, not scaled
+	Payload []byte         `json:"payload,omitempty"` // UDP only: its first bytes, up to MaxPayload
 }
 
 // MaxPayload is the longest payload prefix: as much as a sample keeps.
@@ -91,7 +103,7 @@ const (
 // Allows reports whether a packet of this kind passes.
 func (f Fragments) Allows(kind traffic.Fragment) bool { return f == 0 || f&(1<<kind) != 0 }
 
-// Matches reports whether the sample meets every term.
+// Matches reports whether the sample meets every term but Ingress.
 func (m *Match) Matches(s *traffic.Sample) bool {
 	return m.MatchesBesidesDst(&s.Record, s.Head[:min(int(s.Captured), MaxPayload)]) && m.Dst.Contains(s.Dst.Netip())
 }
@@ -103,14 +115,15 @@ func (m *Match) MatchesBesidesDst(r *traffic.Record, payload []byte) bool {
 		m.TTL.Allows(uint16(r.TTL)) &&
 		m.Fragments.Allows(r.Fragment) &&
 		(!m.readsTransport() || m.matchesTransport(r, payload)) &&
-		(len(m.Sources) == 0 || m.matchesSource(r.Src.Netip()))
+		(len(m.Sources) == 0 || holds(m.Sources, r.Src.Netip())) &&
+		(len(m.Except) == 0 || !holds(m.Except, r.Src.Netip()))
 }
 
 // Reads returns the header fields that the terms look at, besides the destination, the protocol
 // and the kind of fragment.
 func (m *Match) Reads() (fields traffic.Fields) {
 	for field, terms := range map[traffic.Fields]int{
-		traffic.FieldSrc: len(m.Sources), traffic.FieldLength: len(m.Length), traffic.FieldTTL: len(m.TTL),
+		traffic.FieldSrc: len(m.Sources) + len(m.Except), traffic.FieldLength: len(m.Length), traffic.FieldTTL: len(m.TTL),
 		traffic.FieldSrcPort: len(m.SrcPorts), traffic.FieldDstPort: len(m.DstPorts),
 		traffic.FieldTCPFlags: len(m.TCPFlags), traffic.FieldWindow: len(m.Window),
 		traffic.FieldICMP: len(m.ICMPTypes) + len(m.ICMPCodes), traffic.FieldHead: len(m.Payload),
@@ -133,8 +146,8 @@ func (m *Match) matchesTransport(r *traffic.Record, payload []byte) bool {
 		(len(m.Payload) == 0 || bytes.HasPrefix(payload, m.Payload))
 }
 
-func (m *Match) matchesSource(src netip.Addr) bool {
-	return slices.ContainsFunc(m.Sources, func(p netip.Prefix) bool { return p.Contains(src) })
+func holds(prefixes []netip.Prefix, a netip.Addr) bool {
+	return slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return p.Contains(a) })
 }
 
 func (m *Match) readsTransport() bool {
@@ -176,11 +189,12 @@ func (m *Match) ipv6PayloadLength() Set {
 	return out
 }
 
-// sources returns the source prefixes in order, without those that another one holds, which
-// nftables would refuse.
-func (m *Match) sources() []netip.Prefix {
-	sorted := make([]netip.Prefix, len(m.Sources))
-	for i, p := range m.Sources {
+func (m *Match) sources() []netip.Prefix { return Disjoint(m.Sources) }
+
+// Disjoint returns prefixes in order, without those that another one holds, which nftables would refuse.
+func Disjoint(prefixes []netip.Prefix) []netip.Prefix {
+	sorted := make([]netip.Prefix, len(prefixes))
+	for i, p := range prefixes {
 		sorted[i] = p.Masked()
 	}
 	slices.SortFunc(sorted, func(a, b netip.Prefix) int {

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/weir/weir/internal/traffic"
 )
@@ -58,7 +57,7 @@ func TestForms(t *testing.T) {
 func TestIDFollowsContent(t *testing.T) {
 	a := Rule{Action: Drop, Match: Match{Dst: victim, Protocols: Values(traffic.UDP), SrcPorts: Set{{54, 54}, {53, 53}}}}
 	b := a
-	b.SrcPorts, b.Lifetime = Between(53, 54), time.Hour
+	b.SrcPorts = Between(53, 54)
 	if a.ID() != b.ID() {
 		t.Error("the same match and action have two ids")
 	}

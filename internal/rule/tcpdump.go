@@ -10,6 +10,7 @@ import (
 )
 
 // Tcpdump returns a capture filter for the matching packets among frames with this framing.
+// A capture is of one interface, so Ingress is no part of it.
 func (m Match) Tcpdump(f traffic.Framing) string {
 	// Each of these keywords shifts the offsets of all that follows it.
 	terms := slices.Repeat([]string{"vlan"}, int(f.VLANs))
@@ -21,6 +22,9 @@ func (m Match) Tcpdump(f traffic.Framing) string {
 	terms = append(terms, "dst "+pcapPrefix(m.Dst), anyOf(each(m.sources(), func(p netip.Prefix) string {
 		return "src " + pcapPrefix(p)
 	})...))
+	for _, p := range Disjoint(m.Except) {
+		terms = append(terms, "not src "+pcapPrefix(p))
+	}
 	if m.isIPv6() {
 		return allOf(append(terms,
 			m.pcapIPv6Chain(offset{fixed: 6}, offset{fixed: ipv6HeaderLen}, min(int(f.Extensions), maxOptionHeaders)),

@@ -6,11 +6,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/weir/weir/internal/traffic"
 )
 
 // String says in plain words what the rule does.
 func (r Rule) String() string {
+	if r.LimitBPS > 0 {
+		return fmt.Sprintf("limit to %s: %v", humanize.SIWithDigits(float64(r.LimitBPS), 2, "bit/s"), r.Match)
+	}
 	if r.Action == RateLimit {
 		return fmt.Sprintf("limit to %d packets/s: %v", r.LimitPPS, r.Match)
 	}
@@ -63,6 +68,10 @@ func (m Match) String() string {
 	add(len(m.TTL) > 0, ", TTL %v", m.TTL)
 	add(len(m.Window) > 0, ", window %v", m.Window)
 	add(len(m.Payload) > 0, ", payload beginning %#x", m.Payload)
+	add(m.Ingress != "", ", coming in by %s", m.Ingress)
+	except := Disjoint(m.Except)
+	add(len(except) > listed, ", except from %d sources", len(except))
+	add(len(except) > 0 && len(except) <= listed, ", except from %s", strings.Join(each(except, shortPrefix), " or "))
 	return b.String()
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/detect"
 	"github.com/weir/weir/internal/incident"
+	"github.com/weir/weir/internal/rule"
 	"github.com/weir/weir/internal/traffic"
 )
 
@@ -58,7 +59,7 @@ func (j *Judge) subnetOf(p netip.Prefix) netip.Prefix {
 	subnet, _ := p.Addr().Prefix(min(p.Bits(), subnetBits(p.Addr())))
 	var own netip.Prefix
 	for _, n := range j.Networks {
-		if contains(n, p) && (!own.IsValid() || n.Bits() < own.Bits()) {
+		if rule.Covers(n, p) && (!own.IsValid() || n.Bits() < own.Bits()) {
 			own = n
 		}
 	}
@@ -86,16 +87,12 @@ func host(a traffic.Addr) netip.Prefix {
 	return netip.PrefixFrom(addr, addr.BitLen())
 }
 
-func contains(outer, inner netip.Prefix) bool {
-	return outer.Bits() <= inner.Bits() && outer.Overlaps(inner)
-}
-
 // span returns the narrowest prefix that holds both, which is not valid if their families differ.
 func span(a, b netip.Prefix) netip.Prefix {
 	if a.Addr().Is4() != b.Addr().Is4() {
 		return netip.Prefix{}
 	}
-	for !contains(a, b) {
+	for !rule.Covers(a, b) {
 		a, _ = a.Addr().Prefix(a.Bits() - 1)
 	}
 	return a
@@ -119,7 +116,7 @@ func (j *Judge) mergeNeighbours(d *dossier) {
 		case o.target == d.target, carpets && d.target.Overlaps(o.target),
 			alike && (d.target.Overlaps(o.target) || carpets && both.Bits() >= blockBits(both.Addr())):
 			group = append(group, o)
-		case alike && d.target.IsSingleIP() && contains(subnet, o.target):
+		case alike && d.target.IsSingleIP() && rule.Covers(subnet, o.target):
 			hosts = append(hosts, o)
 		}
 	}

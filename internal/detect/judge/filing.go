@@ -8,6 +8,7 @@ import (
 	"github.com/weir/weir/internal/detect"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/meter"
+	"github.com/weir/weir/internal/rule"
 )
 
 // fileWindow adds a finished window to the dossier that holds its burst.
@@ -114,7 +115,7 @@ func (d *dossier) file(cl *claim, b *meter.Burst, f *finding) {
 func (d *dossier) narrowerClaims(of *claim) []netip.Prefix {
 	var parts []netip.Prefix
 	for _, cl := range d.held {
-		if cl.signal == of.signal && cl.suspect != of.suspect && contains(of.suspect.Prefix, cl.suspect.Prefix) {
+		if cl.signal == of.signal && cl.suspect != of.suspect && rule.Covers(of.suspect.Prefix, cl.suspect.Prefix) {
 			parts = append(parts, cl.suspect.Prefix)
 		}
 	}

@@ -156,7 +156,7 @@ func (f *flood) propose(target netip.Prefix, ports []uint16, total float64) []in
 	}
 	r := rule.Rule{
 		Match:  rule.Match{Dst: target, Protocols: rule.Values(traffic.TCP), DstPorts: rule.Values(ports...)},
-		Action: rule.Drop, Lifetime: 10 * time.Minute,
+		Action: rule.Drop,
 	}
 	var matched float64
 	for addr, n := range f.senders {
@@ -173,6 +173,7 @@ func (f *flood) propose(target netip.Prefix, ports []uint16, total float64) []in
 		return nil // the rule is not valid, for FlowSpec has all its terms
 	}
 	return []incident.Rule{{
+		Value: r, SourcesProven: true,
 		ID: r.ID(), Action: r.Action.String(), Description: r.String(), Tcpdump: r.Tcpdump(traffic.Framing{}),
 		Nftables: r.Nftables(), FlowSpec: flowSpec, AttackShare: rounded(matched / total), Note: ruleNote,
 	}}

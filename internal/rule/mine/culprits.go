@@ -7,9 +7,6 @@ import (
 	"github.com/weir/weir/internal/traffic"
 )
 
-// maxSources is the most prefixes in one rule.
-const maxSources = 1024
-
 // mineCulprits blocks the culprits from the attacked service, whatever they send.
 func (m *miner) mineCulprits(f *family) {
 	ts := terms{dstPort: m.attackedPorts(f)}
@@ -22,20 +19,20 @@ func (m *miner) mineCulprits(f *family) {
 	}
 	counts, levels := m.problem.Culprits, sourceLevels(f.target)
 	strangers, known := sortOut(heavyHitters(counts, levels[:1], 1), clients)
-	if len(strangers) > (maxRules-1)*maxSources {
+	if len(strangers) > (maxRules-1)*rule.MaxSources {
 		strangers = bySite(strangers, counts, levels[1], clients)
 	}
 
 	ts[source] = chosen
 	try := func(senders []sender, action rule.Action, note string) {
-		senders = senders[:min(len(senders), maxSources)]
+		senders = senders[:min(len(senders), rule.MaxSources)]
 		f.chooseSources(senders)
 		if len(f.sources) == 0 || f.attack.matching(&ts).and(f.left).count() < m.minGain {
 			return
 		}
 		m.accept(f, &ts, action, note)
 	}
-	for batch := range slices.Chunk(strangers, maxSources) {
+	for batch := range slices.Chunk(strangers, rule.MaxSources) {
 		if m.wantsDrop() {
 			try(batch, rule.Drop, "the sources finished TCP handshakes, so they are not spoofed")
 		}

@@ -6,14 +6,11 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/weir/weir/internal/rule"
 )
 
 const (
-	lifetime = 10 * time.Minute
-
 	// A limit is the peacetime rate of what it matches times headroom, and at least a floor, which
 	// is higher when that rate is unknown.
 	headroom      = 4
@@ -87,7 +84,7 @@ func (m *miner) proposals() []Proposal {
 }
 
 func (m *miner) propose(d *finding) Proposal {
-	p := Proposal{Rule: rule.Rule{Match: d.match, Action: d.action, Lifetime: lifetime}, Note: d.note}
+	p := Proposal{Rule: rule.Rule{Match: d.match, Action: d.action}, Note: d.note}
 	if d.action == rule.RateLimit {
 		p.Rule.LimitPPS = m.limitFor(d.hits)
 	}

@@ -37,7 +37,7 @@ func TestProvenSourcesAreBlockedWhateverTheySend(t *testing.T) {
 		})
 		closing := changed(bot, func(s *traffic.Sample) { s.TCPFlags, s.IPLen = rst, 40 })
 		stopped, harmed := share(got, rule.Drop, many(2000, closing)), share(got, rule.Drop, many(2000, w.mixed(client, regular)))
-		if stopped < 0.95 || harmed > 0 || len(got) != c.rules || len(got[0].Rule.Sources) > maxSources {
+		if stopped < 0.95 || harmed > 0 || len(got) != c.rules || len(got[0].Rule.Sources) > rule.MaxSources {
 			t.Errorf("%+v: %d rules stop %v and harm %v", c, len(got), stopped, harmed)
 		}
 	}
