@@ -22,7 +22,7 @@ func TestTcpdumpAgreesWithMatcher(t *testing.T) {
 				packets := d.packets(2000, min(int(framing.Extensions), maxOptionHeaders))
 				file := writePcap(packets, framing)
 				matched := 0
-				for range 30 {
+				for range 50 {
 					r := d.rule()
 					want := matching(r, packets)
 					matched += len(want)
