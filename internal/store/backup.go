@@ -36,7 +36,8 @@ func Backup(ctx context.Context, dir, file string) error {
 }
 
 // Restore makes a backup the database in dir, and returns where it put the one that was there, if
-// any. It drops undelivered alerts and messages, which would be stale. No daemon may be running.
+// any. It drops undelivered alerts and messages, and lifts the open measures: all would be stale.
+// No daemon may be running.
 func Restore(ctx context.Context, dir, file string) (replaced string, err error) {
 	unlock, err := Lock(dir)
 	if err != nil {
@@ -73,6 +74,9 @@ func stage(ctx context.Context, file, staged string) error {
 		return err
 	}
 	_, err = s.writer.ExecContext(ctx, `DELETE FROM outbox`)
+	if err == nil {
+		_, err = s.LiftMeasures(ctx, "the database was restored from a backup")
+	}
 	if err == nil {
 		err = s.Audit(ctx, "weir", "restore", filepath.Base(file), "")
 	}

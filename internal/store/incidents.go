@@ -77,17 +77,23 @@ func (f Filter) conditions() *conditions {
 // ErrCursor says that a cursor is not one that a page ended with.
 var ErrCursor = errors.New("not a cursor from an earlier page")
 
+// before chooses the rows that follow a cursor, in falling order of a time column and the id.
+func (c *conditions) before(column, cursor string) error {
+	at, id, ok := strings.Cut(cursor, "_")
+	micros, err := strconv.ParseInt(at, 10, 64)
+	if cursor != "" && (err != nil || !ok) {
+		return fmt.Errorf("%q is %w", cursor, ErrCursor)
+	}
+	c.add(cursor != "", `(`+column+`, id) < (?, ?)`, micros, id)
+	return nil
+}
+
 // Incidents returns a page of incidents, the latest start first. The cursor of the first page is
 // empty, and so is next on the last.
 func (s *Store) Incidents(ctx context.Context, f Filter, cursor string, limit int) (page []incident.Incident, next string, err error) {
 	where := f.conditions()
-	if cursor != "" {
-		start, id, ok := strings.Cut(cursor, "_")
-		micros, err := strconv.ParseInt(start, 10, 64)
-		if err != nil || !ok {
-			return nil, "", fmt.Errorf("%q is %w", cursor, ErrCursor)
-		}
-		where.add(true, `(started, id) < (?, ?)`, micros, id)
+	if err := where.before("started", cursor); err != nil {
+		return nil, "", err
 	}
 	limit = max(limit, 1)
 	page, err = collect(ctx, s, "list incidents", scanIncident,

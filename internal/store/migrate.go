@@ -14,7 +14,7 @@ import (
 var migrations embed.FS
 
 const (
-	schemaVersion = 1
+	schemaVersion = 2
 	applicationID = 0x77656972 // "weir"
 )
 

@@ -40,6 +40,8 @@ const (
 	oldIncidents = `DELETE FROM incidents WHERE seq IN (SELECT seq FROM incidents WHERE stored < ?1 AND state != 'active' ORDER BY stored LIMIT 50)`
 	oldExamples  = `DELETE FROM examples WHERE seq IN
 		(SELECT seq FROM examples WHERE verdict = '' AND stored < ?1 AND incident != '' AND ` + notActive + ` ORDER BY stored LIMIT 20)`
+	oldMeasures = `DELETE FROM measures WHERE seq IN
+		(SELECT seq FROM measures WHERE is_over = 1 AND stored < ?1 AND ` + notActive + ` ORDER BY stored LIMIT 50)`
 	oldAlerts = `DELETE FROM outbox WHERE seq IN (SELECT seq FROM outbox ORDER BY seq LIMIT 100) AND stored < ?1`
 	oldAudit  = `DELETE FROM audit WHERE seq IN (SELECT seq FROM audit ORDER BY seq LIMIT 500) AND stored < ?1`
 )
@@ -52,12 +54,13 @@ var caps = []struct {
 	{"baselines", "TRUE", 32_768},
 	{"examples", "verdict > ''", 2_000},
 	{"examples", "verdict = '' AND incident != ''", 10_000},
+	{"measures", "is_over = 1", 100_000},
 	{"outbox", "TRUE", 50_000},
 	{"audit", "TRUE", 100_000},
 }
 
 // Prune deletes what was stored too long ago and then, while the database is too large, captures,
-// roll-ups and incidents, in that order and oldest first. Active incidents keep all that they have.
+// roll-ups, past measures and incidents, in that order and oldest first. Active incidents keep all that they have.
 func (s *Store) Prune(ctx context.Context, r Retention) error {
 	if err := r.Validate(); err != nil {
 		return failed("prune", err)
@@ -72,12 +75,12 @@ func (s *Store) Prune(ctx context.Context, r Retention) error {
 		}
 	}
 	cutoff := s.now().UTC().AddDate(0, 0, -r.Days).UnixMicro()
-	for _, statement := range []string{oldCapture, oldTraffic, oldExamples, oldIncidents, oldAlerts, oldAudit} {
+	for _, statement := range []string{oldCapture, oldTraffic, oldExamples, oldMeasures, oldIncidents, oldAlerts, oldAudit} {
 		if err := s.deleteWhile(ctx, statement, cutoff, 0); err != nil {
 			return err
 		}
 	}
-	for _, statement := range []string{oldCapture, oldTraffic, oldExamples, oldIncidents} {
+	for _, statement := range []string{oldCapture, oldTraffic, oldExamples, oldMeasures, oldIncidents} {
 		if err := s.deleteWhile(ctx, statement, math.MaxInt64, int64(r.MiB)<<20); err != nil {
 			return err
 		}

@@ -1,5 +1,5 @@
 // Package store keeps the daemon's history in SQLite: incidents, their evidence, undelivered
-// alerts, traffic roll-ups, baselines, models, tokens and the audit trail.
+// alerts, measures, traffic roll-ups, baselines, models, tokens and the audit trail.
 //
 // Writers take turns on one connection. Readers have their own, and never hold a writer up.
 package store

@@ -33,9 +33,21 @@ func database(t *testing.T, script string) (dir string) {
 	return dir
 }
 
-func TestSchemaOneStillOpens(t *testing.T) {
+func TestEverySchemaStillOpens(t *testing.T) {
 	equal(t, "migrations", len(must(fs.Glob(migrations, "migrations/*"))), schemaVersion)
-	s, ctx := openIn(t, database(t, string(must(os.ReadFile("testdata/schema1.sql"))))), t.Context()
+	for schema := 1; schema <= schemaVersion; schema++ {
+		t.Run(fmt.Sprint(schema), func(t *testing.T) { checkFixture(t, schema) })
+	}
+}
+
+func checkFixture(t *testing.T, schema int) {
+	s, ctx := openIn(t, database(t, string(must(os.ReadFile(fmt.Sprintf("testdata/schema%d.sql", schema)))))), t.Context()
+	measures := []incident.Measure{}
+	if schema >= 2 {
+		measures = append(measures, measure("m", 0, "a", incident.InForce, "web"))
+	}
+	equal(t, "measures", must(s.OpenMeasures(ctx)), measures)
+	equal(t, "halted", must(s.Halted(ctx)), schema >= 2)
 	want := event("a", 0)
 	equal(t, "outbox", must(s.Pending(ctx)), want.Alerts())
 	want.Incident.Verdict = incident.RealAttack
