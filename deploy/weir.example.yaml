@@ -34,6 +34,27 @@ thresholds:
     vector: syn
     pps: 20k
 
+# docs/defence.md explains modes, ladders and guards.
+defence:
+  mode: observe # only shows what weir would do; approve asks first, and automatic acts
+  # nftables: true
+  # xdp: true
+  ladders:
+    local-only: [drop, syn-proxy, rate-limit]
+  harm:
+    bps: 8G # a larger attack may cost its target a blackhole
+  uplink: 10G
+  management:
+    sources: 198.51.100.16/28 # no rule cuts these off
+    ports: 22
+  # bgp:
+  #   local_as: 64512
+  #   router_id: 192.0.2.1
+  #   peers:
+  #     - address: 192.0.2.254
+  #       as: 64512
+  #       announce: [flowspec, blackhole]
+
 receivers:
   - name: syslog # no group names it, so it hears everything
     syslog: local
@@ -45,6 +66,7 @@ groups:
     networks: [192.0.2.0/26, "2001:db8:0:1::/64"]
     alerts: web-team
     sensitivity: high
+    ladder: local-only
     thresholds:
       - name: bandwidth # replaces the global rule of this name
         bps: 8G

@@ -81,6 +81,14 @@ func writeConfigSummary(out io.Writer, path string, s *config.Summary) error {
 	if len(s.Networks) == 0 {
 		networks = "the interfaces' addresses, and the groups' networks"
 	}
+	mode := string(s.Mode)
+	if len(s.GroupModes) > 0 {
+		mode += " (" + list(s.GroupModes) + ")"
+	}
+	var warnings strings.Builder
+	for _, warning := range s.Warnings {
+		fmt.Fprintln(&warnings, "warning:", warning)
+	}
 	_, err := fmt.Fprintf(out, `%s is valid
   interfaces   %s
   networks     %s
@@ -89,8 +97,11 @@ func writeConfigSummary(out io.Writer, path string, s *config.Summary) error {
   thresholds   %s
   maintenance  %s
   sensitivity  %s
+  mode         %s
+  enforcers    %s
   API          %s
   data         %s
-`, path, list(s.Interfaces), networks, list(s.Groups), list(s.Receivers), list(s.Thresholds), list(s.Maintenance), s.Sensitivity, s.API, s.DataDir)
+%s`, path, list(s.Interfaces), networks, list(s.Groups), list(s.Receivers), list(s.Thresholds), list(s.Maintenance), s.Sensitivity,
+		mode, list(s.Enforcers), s.API, s.DataDir, warnings.String())
 	return err
 }

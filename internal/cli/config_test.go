@@ -15,6 +15,7 @@ func TestConfigCheck(t *testing.T) {
 		valid              bool
 	}{
 		{receiver, "text", "receivers    ops", true},
+		{"defence: {mode: automatic}", "text", "warning: a mode other than observe is set, but no enforcer", true},
 		{receiver, "json", `"valid": true`, true},
 		{receiver + "grups: []", "text", "weir.yaml:2: grups: unknown key: did you mean groups?", false},
 		{receiver + "grups: []", "json", `"line": 2`, false},

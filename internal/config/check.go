@@ -35,6 +35,7 @@ func (l *loader) check() {
 		l.failAll(item("logs.files", i), f.Validate())
 	}
 	l.failAll("logs", l.Logs.Validate())
+	l.checkDefence()
 
 	var receivers []string
 	taken := names{}

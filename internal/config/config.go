@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/weir/weir/internal/defend"
 	"github.com/weir/weir/internal/detect/threshold"
 	"github.com/weir/weir/internal/notify"
 	"github.com/weir/weir/internal/source/live"
@@ -31,6 +32,7 @@ type Config struct {
 	Detection    Detection        `yaml:"detection"`
 	Thresholds   []threshold.Rule `yaml:"thresholds"`
 	Maintenance  []Window         `yaml:"maintenance"`
+	Defence      Defence          `yaml:"defence"`
 	// Receivers hold secrets.
 	Receivers []notify.Receiver `yaml:"receivers"`
 	// Alerts names receivers that hear everything even though a group names them.
@@ -61,7 +63,8 @@ type Detection struct {
 	UnitSize    int         `yaml:"unit_size"`
 }
 
-// Group is a named set of own hosts. Load fills in Sensitivity and Prior from Detection.
+// Group is a named set of own hosts. Load fills in Sensitivity and Prior from Detection, and Mode,
+// Ladder and Harm from Defence.
 type Group struct {
 	Name         string           `yaml:"name"`
 	Networks     []netip.Prefix   `yaml:"networks"`
@@ -71,6 +74,11 @@ type Group struct {
 	Prior        float64          `yaml:"prior"`
 	Thresholds   []threshold.Rule `yaml:"thresholds"`
 	Maintenance  []Window         `yaml:"maintenance"`
+
+	Mode          defend.Mode       `yaml:"mode"`
+	Ladder        string            `yaml:"ladder"`
+	VectorLadders map[string]string `yaml:"vector_ladders"`
+	Harm          Harm              `yaml:"harm"`
 }
 
 // Sensitivity says how small an attack is reported.
@@ -108,7 +116,7 @@ func Default() Config {
 	return Config{
 		DataDir: store.DefaultDir(), API: API{Listen: "127.0.0.1:8470"},
 		Detection: Detection{Sensitivity: Normal, Prior: 0.1, UnitSize: 25},
-		Capture:   live.DefaultConfig(), Logs: logs.DefaultConfig(), Retention: store.DefaultRetention(),
+		Capture:   live.DefaultConfig(), Logs: logs.DefaultConfig(), Retention: store.DefaultRetention(), Defence: defaultDefence(),
 	}
 }
 

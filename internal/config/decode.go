@@ -90,6 +90,8 @@ func (d *decoder) value(key string, node ast.Node, v reflect.Value) {
 		}
 	case v.Kind() == reflect.Slice:
 		d.list(key, node, v)
+	case isScalar && v.Kind() == reflect.Struct && v.FieldByName("Enabled").IsValid(): // as in nftables: true
+		d.value(key, node, v.FieldByName("Enabled"))
 	case !isMapping:
 		d.add(Problem{d.file, node.GetToken().Position.Line, key, "needs lines of the form key: value, with a space after the colon"})
 	default:

@@ -20,6 +20,8 @@ type Flags struct {
 	DataDir, Listen string
 	// NotifyScript adds a receiver that hears everything.
 	NotifyScript string
+	// Enforce is nftables or xdp. It switches that enforcer on, and makes the top-level mode automatic.
+	Enforce string
 }
 
 const scriptReceiver = "notify-script"
@@ -79,7 +81,7 @@ func (l *loader) read() bool {
 
 // paths returns the paths that the file sets.
 func (l *loader) paths() []*string {
-	paths := []*string{&l.NetworksFile, &l.API.TLSCert, &l.API.TLSKey}
+	paths := []*string{&l.NetworksFile, &l.API.TLSCert, &l.API.TLSKey, &l.Defence.BanScript.Path, &l.Defence.ExaBGP.Pipe, &l.Defence.ExaBGP.AnswerPipe}
 	if l.has("data_dir") {
 		paths = append(paths, &l.DataDir)
 	}
@@ -160,4 +162,5 @@ func (l *loader) apply(flags Flags) {
 		g := &l.Groups[i]
 		g.Sensitivity, g.Prior = cmp.Or(g.Sensitivity, l.Detection.Sensitivity), cmp.Or(g.Prior, l.Detection.Prior)
 	}
+	l.settleDefence(flags.Enforce)
 }

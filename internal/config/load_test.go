@@ -193,7 +193,7 @@ func TestFlagsWin(t *testing.T) {
 		DataDir: "here", Listen: "[::1]:0", NotifyScript: must(os.Executable()),
 	}
 	c := must(load(t, flags, "interfaces: eth0\nnetworks_file: missing\ndata_dir: there\napi: {listen: ':1'}\ngroups: {name: g, networks: 10.0.0.1}"))
-	expect(t, c.Summary(), "{[lo] [192.0.2.0/24 10.0.0.1/32] [g] [notify-script] [] [] normal http://[::1]:0 here}")
+	expect(t, c.Summary(), "{[lo] [192.0.2.0/24 10.0.0.1/32] [g] [notify-script] [] [] normal http://[::1]:0 here observe [] [] []}")
 	expect(t, must(Load("", flags)).Networks, "[192.0.2.0/24]")
 }
 
@@ -214,6 +214,7 @@ func TestPathsAreRelativeToTheFile(t *testing.T) {
 
 func FuzzLoad(f *testing.F) {
 	f.Add(string(must(os.ReadFile(example))))
+	f.Add(defended)
 	f.Add("groups: [&a {name: !!str a, networks: &b [::1, 10.0.0.0/8]}, *a]\n? x\n: |\n  y\nalerts: >\n  a\n<<: *b\n---\n")
 	path := filepath.Join(f.TempDir(), "weir.yaml")
 	f.Fuzz(func(t *testing.T, text string) {
