@@ -76,8 +76,9 @@ func syslogLine(e *incident.Event, network string) string {
 	inc := &e.Incident
 	text := subject(e)
 	if e.Phase != testPhase {
-		text += fmt.Sprintf(" [phase=%s incident=%s revision=%d target=%s peak_pps=%d peak_bps=%d]",
-			e.Phase, inc.ID, e.Revision, inc.Target, inc.PeakPPS, inc.PeakBPS)
+		fields, words := defenceInBrief(e)
+		text += fmt.Sprintf(" [phase=%s incident=%s revision=%d target=%s peak_pps=%d peak_bps=%d%s]%s",
+			e.Phase, inc.ID, e.Revision, inc.Target, inc.PeakPPS, inc.PeakBPS, fields, words)
 	}
 	text = oneLine(text, 800)
 	if network == "tcp" || network == "unix" {

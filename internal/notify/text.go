@@ -60,8 +60,10 @@ func subject(e *incident.Event) string {
 		return "Test alert from weir: there is no attack"
 	case e.Phase == incident.Change:
 		verb = "changed"
-	case inc.State == incident.Merged || inc.State == incident.Withdrawn:
-		verb = string(inc.State)
+	case inc.State == incident.Merged:
+		verb = "goes on as incident " + inc.MergedInto
+	case inc.State == incident.Withdrawn:
+		verb = "alert withdrawn"
 	case e.Phase == incident.End:
 		verb = "ended"
 	}
@@ -78,7 +80,7 @@ func subject(e *incident.Event) string {
 	if inc.PeakBPS > 0 {
 		size += ", " + incident.Bits(float64(inc.PeakBPS))
 	}
-	return fmt.Sprintf("%s %s: %s %s, %s", what, verb, vectors, where, size)
+	return callToAction(e) + fmt.Sprintf("%s %s: %s %s, %s", what, verb, vectors, where, size)
 }
 
 func details(e *incident.Event) []string {
@@ -88,7 +90,7 @@ func details(e *incident.Event) []string {
 		where[1] += " " + english.PluralWord(len(inc.Ports), "port", "") + " " + strings.Trim(fmt.Sprint(inc.Ports), "[]")
 	}
 	when := "since " + inc.Start.UTC().Format(timeLayout)
-	if e.Phase == incident.End {
+	if e.Phase == incident.End && inc.State != incident.Merged {
 		when = inc.Start.UTC().Format(timeLayout) + " for " + incident.Duration(inc.End.Sub(inc.Start).Seconds())
 	}
 	sources := incident.About(float64(inc.Sources))
@@ -102,6 +104,10 @@ func details(e *incident.Event) []string {
 	if inc.MergedInto != "" {
 		lines = append(lines, "It goes on as part of incident "+inc.MergedInto)
 	}
+	if inc.State == incident.Withdrawn {
+		lines = append(lines, "It turned out to be no attack of its own: a false alarm, or a side effect of another attack")
+	}
+	lines = append(lines, defenceLines(e)...)
 	if e.Phase != incident.End {
 		lines = append(lines, reasons(inc)...)
 	}
@@ -144,9 +150,13 @@ func reasons(inc *incident.Incident) (lines []string) {
 // digest counts the events, and lists each incident's latest: those that go on first, and the hardest of them first.
 func digest(events []incident.Event, listed int) (title string, lines []string) {
 	counts := make(map[incident.Phase]int)
+	states := make(map[incident.State]int)
 	var latest []*incident.Event
 	for i := range events {
 		counts[events[i].Phase]++
+		if events[i].Phase == incident.End {
+			states[events[i].Incident.State]++
+		}
 		if i+1 == len(events) || events[i+1].Incident.ID != events[i].Incident.ID {
 			latest = append(latest, &events[i])
 		}
@@ -166,8 +176,17 @@ func digest(events []incident.Event, listed int) (title string, lines []string) 
 	if more := len(latest) - listed; more > 0 {
 		lines = append(lines, fmt.Sprintf("... and %d more, which weir incidents lists", more))
 	}
-	return fmt.Sprintf("%s: %d started, %d changed, %d ended", english.Plural(len(latest), "attack", ""),
-		counts[incident.Start], counts[incident.Change], counts[incident.End]), lines
+	title = fmt.Sprintf("%s: %d started, %d changed, %d ended", english.Plural(len(latest), "attack", ""),
+		counts[incident.Start], counts[incident.Change], counts[incident.End]-states[incident.Merged]-states[incident.Withdrawn])
+	for _, state := range []incident.State{incident.Merged, incident.Withdrawn} {
+		if states[state] > 0 {
+			title += fmt.Sprintf(", %d %s", states[state], state)
+		}
+	}
+	if slices.ContainsFunc(latest, func(e *incident.Event) bool { return callToAction(e) != "" }) {
+		lines = append(lines, "Rules await approval or were refused: see weir rules --all")
+	}
+	return title, lines
 }
 
 // inert replaces the characters that make mentions, links and markup with their full-width twins.

@@ -85,6 +85,9 @@ func (p page) incident(inc *incident.Incident) {
 		}
 		p.rule(label, &inc.Rules[i])
 	}
+	if inc.Defence != nil {
+		p.defence(inc.Defence)
+	}
 }
 
 // standing writes what only a daemon knows of an incident.

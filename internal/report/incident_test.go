@@ -41,3 +41,27 @@ func TestCellsStayInTheirColumns(t *testing.T) {
 		t.Errorf("got %v and %q, want %q", err, &got, want)
 	}
 }
+
+func TestTheDefenceOfAnIncident(t *testing.T) {
+	inc := incident.Incident{Defence: &incident.Defence{Mode: "approve", Note: "the uplink is full", Measures: []incident.Measure{
+		{ID: "a", State: incident.Observed, Description: "drop UDP"},
+		{ID: "b", State: incident.InForce, Description: "drop GRE", Enforcer: "xdp", DroppedPackets: 1200, DroppedBytes: 72_000},
+		{ID: "c", State: incident.Refused, Description: "divert", Reason: "no\npeer"},
+		{ID: "d", State: incident.Awaiting, Description: "blackhole"},
+	}}}
+	const want = `
+  Defence   approve mode
+            a observed: weir would drop UDP
+            b active: drop GRE (xdp)
+              packets dropped: 1,200 (72 kB)
+            c REFUSED: divert
+              no peer
+            d AWAITING APPROVAL: blackhole
+              to apply it: weir rules approve d
+            the uplink is full
+`
+	var got strings.Builder
+	if err := Incident(&got, &inc, false); err != nil || !strings.HasSuffix(got.String(), want) {
+		t.Errorf("got %v and\n%s\nwant it to end with%s", err, &got, want)
+	}
+}
