@@ -36,6 +36,17 @@ func (c caller) sees(inc *incident.Incident) bool {
 	return c.Role != store.GroupOnly || slices.Contains(inc.Groups, c.Group)
 }
 
+// narrow returns the group to filter by, which for a group's token is always its own.
+func (c caller) narrow(group string) (string, error) {
+	if c.Role != store.GroupOnly {
+		return group, nil
+	}
+	if c.Group == "" || group != "" && group != c.Group {
+		return "", huma.Error403Forbidden("this token sees only the group " + c.Group)
+	}
+	return c.Group, nil
+}
+
 // ServeHTTP checks the token ahead of the routing, so that no route can forget to.
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")

@@ -24,7 +24,7 @@ func TestEveryRouteChecksItsToken(t *testing.T) {
 		}
 	}
 	equal(t, "the document has the routes", len(calls) > 20, true)
-	ofGroups := []string{"GET /incidents", "GET /incidents/x", "GET /incidents/x/capture", "GET /events", "GET /stats/incidents"}
+	ofGroups := []string{"GET /incidents", "GET /incidents/x", "GET /incidents/x/capture", "GET /events", "GET /stats/incidents", "GET /rules"}
 	for _, call := range calls {
 		for _, token := range []string{"", "wrong", admin[1:], admin + "x", revoked} {
 			r.expect(401, token, call, "")

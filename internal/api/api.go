@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/weir/weir/internal/agent/roster"
+	"github.com/weir/weir/internal/defend"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/store"
 )
@@ -31,6 +32,8 @@ type Daemon interface {
 	// Groups names the host groups.
 	Groups() []string
 	TestAlert(ctx context.Context, receiver string) error
+	// Defend passes a request to the defender. A refusal is in the answer, and is no error.
+	Defend(ctx context.Context, request defend.Request) (defend.Answer, error)
 }
 
 type server struct {
@@ -59,10 +62,12 @@ func New(s *store.Store, d Daemon, adminToken string) http.Handler {
 	config.CreateHooks = nil                     // they would add "$schema" to every body
 	config.RejectUnknownQueryParameters = true   // a misspelt filter must not return everything
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
+	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	config.Security = []map[string][]string{{"token": {}}}
 	srv.api = humago.New(srv.mux, config)
 
 	srv.routeIncidents()
+	srv.routeRules()
 	srv.routeEvents()
 	srv.routeStatistics()
 	srv.routeStatus()
@@ -80,12 +85,16 @@ type operation struct {
 }
 
 // route registers a handler. The operation that it returns can be documented further.
-func route[I, O any](s *server, op operation, handle func(context.Context, *I) (*O, error)) *huma.Operation {
+func route[I, O any](s *server, op operation, handle func(context.Context, *I) (*O, error), adjust ...func(*huma.Operation)) *huma.Operation {
 	s.needs[op.method+" "+base+op.path] = op.needs
-	huma.Register(s.api, huma.Operation{
+	spec := huma.Operation{
 		OperationID: op.id, Method: op.method, Path: base + op.path, MaxBodyBytes: maxBodyBytes,
 		Summary: op.summary, Description: "Least role: " + string(op.needs) + ".",
-	}, func(ctx context.Context, in *I) (*O, error) {
+	}
+	for _, change := range adjust {
+		change(&spec)
+	}
+	huma.Register(s.api, spec, func(ctx context.Context, in *I) (*O, error) {
 		out, err := handle(ctx, in)
 		if err != nil {
 			return nil, withStatus(err)

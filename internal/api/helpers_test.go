@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/agent/roster"
+	"github.com/weir/weir/internal/defend"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/store"
 )
@@ -56,6 +57,8 @@ type rig struct {
 	status    roster.Status
 	failure   error
 	judged    []string
+	asked     defend.Request
+	answer    defend.Answer
 	listeners []chan incident.Event
 }
 

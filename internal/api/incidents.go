@@ -45,12 +45,9 @@ type Filters struct {
 
 // within returns the filter, narrowed to what the caller may see.
 func (f *Filters) within(who caller) (store.Filter, error) {
-	group := f.Group
-	if who.Role == store.GroupOnly {
-		if who.Group == "" || group != "" && group != who.Group {
-			return store.Filter{}, huma.Error403Forbidden("this token sees only the group " + who.Group)
-		}
-		group = who.Group
+	group, err := who.narrow(f.Group)
+	if err != nil {
+		return store.Filter{}, err
 	}
 	target, err := parseTarget(f.Target)
 	return store.Filter{
@@ -104,6 +101,10 @@ func fillLists(inc *incident.Incident) {
 	inc.Vectors, inc.Patterns, inc.Ports = listed(inc.Vectors), listed(inc.Patterns), listed(inc.Ports)
 	inc.TopSources, inc.Evidence, inc.Rules = listed(inc.TopSources), listed(inc.Evidence), listed(inc.Rules)
 	inc.Timeline.PPS = listed(inc.Timeline.PPS)
+	if inc.Defence != nil && inc.Defence.Measures == nil {
+		filled := *inc.Defence // an event's is shared with other readers
+		filled.Measures, inc.Defence = []incident.Measure{}, &filled
+	}
 }
 
 func (s *server) getIncident(ctx context.Context, in *incidentID) (*reply[incident.Incident], error) {

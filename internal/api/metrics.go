@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/weir/weir/internal/defend"
 	"github.com/weir/weir/internal/incident"
 )
 
@@ -31,7 +32,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 		return
 	}
-	emitter := func(kind prometheus.ValueType) func(name, help string, value uint64, labels prometheus.Labels) {
+	emitter := func(kind prometheus.ValueType) emit {
 		return func(name, help string, value uint64, labels prometheus.Labels) {
 			// Only a label that is not UTF-8 fails, and that should not cost the other metrics.
 			if metric, err := prometheus.NewConstMetric(prometheus.NewDesc("weir_"+name, help, nil, labels), kind, float64(value)); err == nil {
@@ -65,6 +66,38 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		if n, err := c.store.CountActive(ctx, severity); err == nil {
 			gauge("active_incidents", "Incidents that are going on.", uint64(n), prometheus.Labels{"severity": string(severity)})
 		}
+	}
+	if answer, err := c.defence(ctx); err == nil {
+		defenceMetrics(&answer, counter, gauge)
+	}
+}
+
+type emit func(name, help string, value uint64, labels prometheus.Labels)
+
+func defenceMetrics(answer *defend.Answer, counter, gauge emit) {
+	type kind struct {
+		enforcer string
+		state    incident.MeasureState
+	}
+	measures := map[kind]uint64{}
+	gauge("defence_halted", "Whether an operator has halted the defence.", oneIf(answer.Status.Halted), nil)
+	for _, e := range answer.Status.Enforcers {
+		labels := prometheus.Labels{"enforcer": e.Name}
+		gauge("enforcer_healthy", "Whether the enforcer has no problem.", oneIf(e.Problem == ""), labels)
+		counter("dropped_packets_total", "Packets that the enforcer dropped.", e.DroppedPackets, labels)
+		counter("dropped_bytes_total", "Bytes that the enforcer dropped.", e.DroppedBytes, labels)
+		for _, peer := range e.Peers {
+			gauge("bgp_peer_up", "Whether the session is established.", oneIf(peer.Up), prometheus.Labels{"enforcer": e.Name, "peer": peer.Address.String()})
+		}
+		for _, state := range []incident.MeasureState{incident.Observed, incident.Awaiting, incident.Pending, incident.InForce, incident.Paused} {
+			measures[kind{e.Name, state}] = 0 // so that a series does not come and go
+		}
+	}
+	for _, m := range answer.Measures {
+		measures[kind{m.Enforcer, m.State}]++
+	}
+	for k, n := range measures {
+		gauge("measures", "Measures that are not over.", n, prometheus.Labels{"enforcer": k.enforcer, "state": string(k.state)})
 	}
 }
 

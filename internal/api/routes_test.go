@@ -37,7 +37,7 @@ func TestIncidents(t *testing.T) {
 	}
 	r.expect(404, admin, "GET /incidents/z", "")
 	r.expect(404, admin, "GET /incidents/a/capture", "")
-	for _, path := range []string{"/incidents", "/status", "/agents", "/audit", "/models", "/tokens", "/stats/traffic", "/stats/targets", "/stats/incidents?by=source"} {
+	for _, path := range []string{"/incidents", "/rules", "/rules?state=all", "/status", "/agents", "/audit", "/models", "/tokens", "/stats/traffic", "/stats/targets", "/stats/incidents?by=source"} {
 		equal(t, path+" has a null", strings.Contains(r.get(admin, path), "null"), false)
 	}
 }
@@ -47,7 +47,7 @@ func TestPrefixesAreStringsInTheDocument(t *testing.T) {
 	document := decode[struct {
 		Components struct{ Schemas map[string]schema }
 	}](newRig(t).get(admin, "/openapi.json"))
-	for name, field := range map[string]string{"Incident": "target", "Source": "prefix", "Rollup": "target"} {
+	for name, field := range map[string]string{"Incident": "target", "Source": "prefix", "Rollup": "target", "Match": "dst", "Rule": "action", "ProposedRule": "tcpdump", "DefenceStatus": "mode"} {
 		equal[any](t, name, document.Components.Schemas[name].Properties[field].Type, "string")
 	}
 }
