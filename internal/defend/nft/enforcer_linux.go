@@ -119,6 +119,8 @@ func (e *enforcer) triage(orders []defend.Order) (kept, fresh []defend.Order) {
 			refused[o.ID] = e.refused[o.ID]
 		case present[o.ID]:
 			kept = append(kept, o)
+		case o.Action == rule.SYNProxy && e.kernel.translates(o.Match):
+			refused[o.ID] = defend.Reading{Problem: "this machine redirects the port with NAT, which a SYN proxy would break", Final: true}
 		default:
 			fresh = append(fresh, o)
 		}

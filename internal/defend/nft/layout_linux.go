@@ -76,9 +76,7 @@ func newLayout(orders []defend.Order, spared []rule.Match, linger bool) *layout 
 	if len(orders) == 0 {
 		return l
 	}
-	l.sets[liveSet] = &set{Set: nftables.Set{
-		HasTimeout: true, Concatenation: true, KeyType: nftables.MustConcatSetType(nftables.TypeMark, nftables.TypeMark),
-	}}
+	l.sets[liveSet] = &set{Set: nftables.Set{HasTimeout: true, KeyType: nftables.MustConcatSetType(nftables.TypeMark, nftables.TypeMark)}}
 	for i := range orders {
 		o := &orders[i]
 		l.expires[o.ID] = o.Expires

@@ -74,10 +74,13 @@ func (l *layout) addCookies() {
 	step := func(name string, exprs ...expr.Any) entry {
 		return entry{name: name, write: func(s *statement) { s.add(slices.Concat(tcp, exprs)...) }}
 	}
+	// Each number has a bucket of one packet. Unlike a lookup, this is listed in a form that nft reads back.
+	seenBefore := &expr.Dynset{SrcRegKey: register, SetName: triedSet, Operation: unix.NFT_DYNSET_OP_ADD, Exprs: []expr.Any{
+		&expr.Limit{Type: expr.LimitTypePkts, Rate: 1, Unit: expr.LimitTimeHour, Burst: 1, Over: true},
+	}}
 	l.sets[triedSet] = &set{Set: nftables.Set{KeyType: nftables.TypeMark, Dynamic: true, HasTimeout: true, Timeout: triedFor, Size: mostTried}}
 	l.chains[cookiesChain] = &chain{entries: []entry{
-		step("repeated", ackNumber, &expr.Lookup{SourceRegister: register, SetName: triedSet}, &expr.Verdict{Kind: expr.VerdictAccept}),
-		step("remember", ackNumber, &expr.Dynset{SrcRegKey: register, SetName: triedSet, Operation: unix.NFT_DYNSET_OP_ADD}),
+		step("repeated", ackNumber, seenBefore, &expr.Verdict{Kind: expr.VerdictAccept}),
 		step("check", synProxy(ipv4)), // the options come from the cookie
 	}}
 }
@@ -88,19 +91,4 @@ func synProxy(f *family) expr.Any {
 
 func (s *statement) tracked(states uint32) {
 	s.add(&expr.Ct{Key: expr.CtKeySTATE, Register: register}, masked(binary.NativeEndian.AppendUint32(nil, states)...), differs(0, 0, 0, 0))
-}
-
-// hasProxied reports whether a connection that a SYN proxy made is still open.
-func (k *kernel) hasProxied() (found bool, err error) {
-	// From linux/netfilter/nfnetlink_conntrack.h, nf_conntrack_common.h and nf_conntrack_tcp.h.
-	const (
-		get                                            = unix.NFNL_SUBSYS_CTNETLINK<<8 | 1
-		status, protoInfo, synProxyInfo, statusMask    = 3, 4, 24, 26
-		tcpInfo, tcpState, seqAdjusted, timeWaitAndEnd = 1, 1, 1 << 6, 7
-	)
-	adjusted := binary.BigEndian.AppendUint32(nil, seqAdjusted)
-	err = k.ask(get, unix.NLM_F_DUMP, unix.AF_UNSPEC, map[uint16][]byte{status: adjusted, statusMask: adjusted}, func(a attributes) {
-		found = found || a.get(synProxyInfo) != nil && a.get(protoInfo).get(tcpInfo).get(tcpState).number() < timeWaitAndEnd
-	})
-	return found, err
 }
