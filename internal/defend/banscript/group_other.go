@@ -1,0 +1,7 @@
+//go:build !linux
+
+package banscript
+
+import "os/exec"
+
+func killTogether(*exec.Cmd) {}
