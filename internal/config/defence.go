@@ -98,7 +98,9 @@ func (c *Config) DefenceSettings() defend.Settings {
 		s.ManagementPorts = append(s.ManagementPorts, uint16(port))
 	}
 	for _, g := range c.Groups {
-		s.Groups[g.Name] = d.stance(g.Mode, g.Ladder, g.VectorLadders, g.Harm)
+		stance := d.stance(g.Mode, g.Ladder, g.VectorLadders, g.Harm)
+		stance.Networks = g.Networks
+		s.Groups[g.Name] = stance
 	}
 	return s
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/defend"
@@ -13,6 +14,10 @@ const (
 	maxBlackholes      = 1000
 	maxManagementPorts = 64
 )
+
+// vectors are those that an attack can have, besides the many that end in -reflection.
+var vectors = strings.Fields(`syn-flood synack-flood ack-flood fin-flood rst-flood tcp-flag-flood udp-flood quic-flood dns-query-flood
+	dns-random-subdomain http-flood icmp-flood fragment-flood fragments gre-flood ip-flood connection-flood slow-http slow-read threshold`)
 
 func (l *loader) checkDefence() {
 	d := &l.Defence
@@ -70,13 +75,16 @@ func (l *loader) checkLadders() {
 }
 
 // checkStance checks the keys that the defence and the groups share.
-func (l *loader) checkStance(section string, mode defend.Mode, ladder string, vectors map[string]string, ladders []string) {
+func (l *loader) checkStance(section string, mode defend.Mode, ladder string, byVector map[string]string, ladders []string) {
 	l.checkChoice(section+".mode", "mode", string(mode), []string{string(defend.Observe), string(defend.Approve), string(defend.Automatic)})
 	l.checkChoice(section+".ladder", "ladder", ladder, ladders)
 	section += ".vector_ladders"
-	for _, vector := range slices.Sorted(maps.Keys(vectors)) {
+	for _, vector := range slices.Sorted(maps.Keys(byVector)) {
 		l.require(isPlainKey(vector), section, "has a key that is no vector's name, such as syn-flood")
-		l.checkChoice(join(section, vector), "ladder", vectors[vector], ladders)
+		if !strings.HasSuffix(vector, "-reflection") {
+			l.checkChoice(join(section, vector), "vector", vector, vectors)
+		}
+		l.checkChoice(join(section, vector), "ladder", byVector[vector], ladders)
 	}
 }
 

@@ -33,7 +33,7 @@ func setScalar(v reflect.Value, text string) error {
 	case encoding.TextUnmarshaler:
 		return target.UnmarshalText([]byte(text))
 	case *time.Duration:
-		*target, ok = parseDuration(text)
+		*target, ok = ParseDuration(text)
 		wanted = "a length of time with a unit, such as 30s, 10m, 1h30m or 7d"
 	case *bool:
 		*target, ok = truths[strings.ToLower(text)]
@@ -68,8 +68,8 @@ func setNumber(v reflect.Value, text string) (wanted string, ok bool) {
 	}
 }
 
-// parseDuration adds days to the standard library's units.
-func parseDuration(text string) (time.Duration, bool) {
+// ParseDuration adds days to the standard library's units.
+func ParseDuration(text string) (time.Duration, bool) {
 	const day, mostDays = 24 * time.Hour, 36500
 	text = strings.ReplaceAll(text, " ", "")
 	days, rest, hasDays := strings.Cut(text, "d")
