@@ -18,6 +18,7 @@ import (
 func clientCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newStatusCommand(), newIncidentsCommand(), newVerdictCommand(), newStatsCommand(), newTokenCommand(), newAuditCommand(),
+		newRulesCommand(), newBlockCommand(), newUnblockCommand(),
 		newModelCommand(), newReloadCommand(), newAlertTestCommand(), newBackupCommand(), newRestoreCommand(),
 	}
 }

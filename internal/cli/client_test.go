@@ -53,6 +53,7 @@ func serveHistory(t *testing.T, dir string) (address string, stop func()) {
 	}
 	err = errors.Join(err, api.WriteEndpoint(dir, api.Endpoint{URL: server.URL}), s.AppendCapture(ctx, "abc1", []byte("frames")),
 		s.AddTraffic(ctx, []store.Rollup{{Time: start, Packets: 5555}, {Time: start, Target: target, Packets: 4444}}))
+	err = errors.Join(err, s.SaveMeasures(ctx, []incident.Measure{{ID: "e1", Incident: "abc1", State: incident.Awaiting}}))
 	if err != nil {
 		t.Fatal(err)
 	}

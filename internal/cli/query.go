@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-
-	"github.com/weir/weir/internal/config"
 )
 
 // query gathers the flags that are passed on as the API's parameters of the same name.
@@ -64,13 +62,8 @@ func (q query) filters(flags *pflag.FlagSet) {
 	q.text(flags, "group", "only of this host group")
 	q.text(flags, "vector", "only with this vector")
 	flags.Var(parameter{q, "target", "CIDR", func(text string) (string, error) {
-		networks, err := config.ParseNetworks(text)
-		if err != nil {
-			return "", err
-		} else if len(networks) != 1 {
-			return "", errors.New("give one address or prefix")
-		}
-		return networks[0].String(), nil
+		network, err := parseOneNetwork(text)
+		return network.String(), err
 	}}, "target", "only on this address or prefix")
 	flags.Var(parameter{q, "since", "TIME", parseMoment}, "since", "only from this time on: 90m or 7d ago, 2026-05-01 (UTC), or RFC 3339")
 	flags.Var(parameter{q, "until", "TIME", parseMoment}, "until", "only before this time")

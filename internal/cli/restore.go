@@ -12,7 +12,8 @@ func newRestoreCommand() *cobra.Command {
 		Short: "Replace a stopped daemon's database with a backup",
 		Long: `Replace a stopped daemon's database with a backup, which is checked first.
 
-The replaced database stays in the data folder. Undelivered alerts are dropped.`,
+The replaced database stays in the data folder. Undelivered alerts are dropped, and no rule of the
+backup comes back into force.`,
 		Args: cobra.ExactArgs(1),
 	}
 	c, dir := call{cmd: cmd, output: textFormat}, folderFlag(cmd)

@@ -6,10 +6,12 @@ import (
 	"net/url"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/internal/agent/roster"
 	"github.com/weir/weir/internal/api"
+	"github.com/weir/weir/internal/defend"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/report"
 )
@@ -19,6 +21,8 @@ type glance struct {
 	roster.Status
 	Attacks     []incident.Incident `json:"attacks"`
 	MoreAttacks bool                `json:"more_attacks"`
+	Defence     *defend.Status      `json:"defence"`
+	Awaiting    int                 `json:"awaiting_approval"`
 }
 
 func newStatusCommand() *cobra.Command {
@@ -31,7 +35,16 @@ func newStatusCommand() *cobra.Command {
 		if err := c.Get(c.cmd.Context(), "/incidents", url.Values{"state": {"active"}, "severity": {"attack"}, "limit": {"10"}}, &page); err != nil {
 			c.note("weir: warning: the active attacks are unknown: " + err.Error()) // the agents' problems say why
 		}
-		g := glance{status, page.Incidents, page.Next != ""}
+		var rules api.RulePage
+		if err := c.Get(c.cmd.Context(), "/rules", nil, &rules); err != nil {
+			c.note("weir: warning: the defence is unknown: " + err.Error())
+		}
+		g := glance{Status: status, Attacks: page.Incidents, MoreAttacks: page.Next != "", Defence: rules.Status}
+		for _, m := range rules.Measures {
+			if m.State == incident.Awaiting {
+				g.Awaiting++
+			}
+		}
 		return c.show(g, g.write)
 	})
 }
@@ -77,6 +90,15 @@ func (g *glance) write(w io.Writer) error {
 		add("Attacks", "and more: see 'weir incidents --state active'")
 	}
 
+	if g.Defence == nil {
+		add("Defence", "unknown")
+	} else {
+		rows = append(rows, defenceRows(g.Defence)...)
+	}
+	if g.Awaiting > 0 {
+		add("Approval", "awaited for %s: see 'weir rules'", english.Plural(g.Awaiting, "rule", ""))
+	}
+
 	healthy := 0
 	for _, agent := range g.Agents {
 		if agent.Healthy {
@@ -96,4 +118,34 @@ func (g *glance) write(w io.Writer) error {
 		}
 	}
 	return report.Table(w, rows)
+}
+
+// defenceRows gives the mode, and how each enforcer and peer is.
+func defenceRows(s *defend.Status) [][]string {
+	rows := [][]string{{"Defence", string(s.Mode) + " mode"}}
+	add := func(line string, args ...any) { rows = append(rows, []string{"", fmt.Sprintf(line, args...)}) }
+	if s.Halted {
+		add("HALTED: weir takes no measure until 'weir rules resume'")
+	}
+	if len(s.Enforcers) == 0 {
+		add("no enforcer is configured, so nothing is dropped")
+	}
+	for _, e := range s.Enforcers {
+		dropped := ""
+		if e.DroppedPackets > 0 {
+			dropped = fmt.Sprintf("; %s packets (%s) dropped", incident.Count(float64(e.DroppedPackets)), humanize.Bytes(e.DroppedBytes))
+		}
+		add("%s has %s in force%s", e.Name, english.Plural(e.Rules, "rule", ""), dropped)
+		if e.Problem != "" {
+			add("%s has a PROBLEM: %s", e.Name, e.Problem)
+		}
+		for _, peer := range e.Peers {
+			if peer.Up {
+				add("  peer %s is up, with %s", peer.Address, english.Plural(peer.Routes, "route", ""))
+			} else {
+				add("  peer %s is DOWN (%s)", peer.Address, peer.State)
+			}
+		}
+	}
+	return rows
 }
