@@ -136,13 +136,15 @@ func (e *enforcer) install(ctx context.Context, kept, fresh []defend.Order) ([]d
 	}
 	if len(fresh) == 0 {
 		// The second try is for a race with another program, and the last for whatever it has left in the way.
-		if e.converge(kept, false) == nil || e.converge(kept, false) == nil {
-			return kept, nil
+		for range 2 {
+			if e.converge(kept, false) == nil {
+				return kept, nil
+			}
 		}
 		return kept, e.converge(kept, true)
 	}
 	if len(fresh) == 1 || size(fresh) <= transactionBytes {
-		all := append(kept, fresh...)
+		all := slices.Concat(kept, fresh)
 		if e.converge(all, false) == nil {
 			return all, nil
 		}
@@ -158,7 +160,7 @@ func (e *enforcer) install(ctx context.Context, kept, fresh []defend.Order) ([]d
 	if _, err := e.install(ctx, kept, nil); err != nil {
 		return nil, err
 	}
-	all := append(kept, fresh...)
+	all := slices.Concat(kept, fresh)
 	if err := e.converge(all, false); err != nil {
 		e.refused[fresh[0].ID] = refusal(fresh[0].Action, err)
 		return kept, nil

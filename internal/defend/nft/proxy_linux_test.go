@@ -101,7 +101,9 @@ func TestSYNProxy(t *testing.T) {
 			r.Errorf("the kernel answered %d SYNs, and the reading is %d", answered, counted)
 		}
 		r.sh(r.machine, "nft list ruleset | unshare -n nft -f -")
-		time.Sleep(3500 * time.Millisecond)
+		if e == v4 { // the chain is the same for both
+			time.Sleep(3500 * time.Millisecond)
+		}
 		r.talk(idle)
 
 		o.Expires = time.Now().Add(100 * time.Millisecond)
