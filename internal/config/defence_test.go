@@ -69,7 +69,7 @@ func TestMistakesInTheDefence(t *testing.T) {
 defence:
   mode: auto
   ladders: {a: [drop, drop, black-hole], b: [], "c d": drop}
-  vector_ladders: {syn-flood: defualt, udp_flood: a, ntp-reflection: a}
+  vector_ladders: {syn-flood: defaults, udp_flood: a, ntp-reflection: a}
   management: {sources: 0.0.0.0/0, ports: 0}
   limits: {widest_ipv4: 7, widest_ipv6: 18, lifetime: 9s}
   nftables: maybe
@@ -86,7 +86,7 @@ weir.yaml:4: defence.ladders.a[1]: "drop" is listed twice
 weir.yaml:4: defence.ladders.a[2]: "black-hole" is no rung: did you mean blackhole?
 weir.yaml:4: defence.ladders.b: needs at least one rung
 weir.yaml:4: defence.ladders: a ladder's name is up to 32 letters, digits, - and _
-weir.yaml:5: defence.vector_ladders.syn-flood: "defualt" is no ladder: did you mean default?
+weir.yaml:5: defence.vector_ladders.syn-flood: "defaults" is no ladder: did you mean default?
 weir.yaml:5: defence.vector_ladders.udp_flood: "udp_flood" is no vector: did you mean udp-flood?
 weir.yaml:6: defence.management.sources[0]: 0.0.0.0/0 would spare every attack: with no sources, the ports stay open to anyone
 weir.yaml:6: defence.management.ports[0]: 0 is no port
