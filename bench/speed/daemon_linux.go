@@ -65,9 +65,13 @@ func joined(networks []netip.Prefix, separator string) string {
 }
 
 func (b *bench) weirDaemon(d *daemon, networks []netip.Prefix) error {
+	return b.weirOn(d, networks, "--interface", testenv.Link)
+}
+
+func (b *bench) weirOn(d *daemon, networks []netip.Prefix, flags ...string) error {
 	d.name, d.metrics, d.counter = "weir", "http://127.0.0.1:8470/metrics", `\nweir_records_total (\S+)`
-	d.cmd = d.inside.Command(b.weir, "run", "--config", d.path("conf"), "--interface", testenv.Link, "--networks", joined(networks, ","),
-		"--data-dir", d.dir, "--notify-script", d.path("script"))
+	d.cmd = d.inside.Command(b.weir, append([]string{"run", "--config", d.path("conf"), "--networks", joined(networks, ","),
+		"--data-dir", d.dir, "--notify-script", d.path("script")}, flags...)...)
 	return os.WriteFile(d.path("conf"), []byte("{}\n"), 0o600) // the defaults, whatever this machine's own file says
 }
 

@@ -35,10 +35,10 @@ func main() {
 	flag.IntVar(&b.runs, "runs", 3, "runs of each measurement")
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the workloads")
 	flag.StringVar(&b.weir, "weir", "", "measure this `binary` (default: build one)")
-	only := flag.String("only", "", "measure one `part`: peers, alone, small, live or alerts")
+	only := flag.String("only", "", "measure one `part`: peers, alone, small, live, alerts or defence")
 	flag.Parse()
 	log.SetFlags(0)
-	if flag.NArg() > 0 || b.packets < 1 || b.runs < 1 || !slices.Contains([]string{"", "peers", "alone", "small", "live", "alerts"}, *only) {
+	if flag.NArg() > 0 || b.packets < 1 || b.runs < 1 || !slices.Contains([]string{"", "peers", "alone", "small", "live", "alerts", "defence"}, *only) {
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -76,7 +76,7 @@ func (b *bench) run(ctx context.Context, only string) (err error) {
 	for _, part := range []struct {
 		name    string
 		measure func(context.Context) error
-	}{{"peers", b.besidePeers}, {"alone", b.alone}, {"small", b.smallCaptures}, {"live", b.liveCost}, {"alerts", b.liveAlerts}} {
+	}{{"peers", b.besidePeers}, {"alone", b.alone}, {"small", b.smallCaptures}, {"live", b.liveCost}, {"alerts", b.liveAlerts}, {"defence", b.defence}} {
 		if only != "" && only != part.name {
 			continue
 		}

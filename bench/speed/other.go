@@ -15,3 +15,5 @@ func isolate(*exec.Cmd) error { return errNotLinux }
 func (*bench) liveCost(context.Context) error { return errNotLinux }
 
 func (*bench) liveAlerts(context.Context) error { return errNotLinux }
+
+func (*bench) defence(context.Context) error { return errNotLinux }

@@ -21,6 +21,8 @@ type admin struct {
 	// unstored are the alerts that wait for the archivist.
 	unstored map[revision]*time.Timer
 
+	told map[string]uint64 // the latest revision of each incident that the audience has had
+
 	// The API reads these.
 	settings atomic.Pointer[settings]
 	summary  atomic.Pointer[summary]
@@ -33,7 +35,7 @@ type revision struct {
 }
 
 func newAdmin(s shell, db *store.Store, first settings) *admin {
-	a := &admin{shell: s, notifier: notify.New(db, s.Log), unstored: map[revision]*time.Timer{}}
+	a := &admin{shell: s, notifier: notify.New(db, s.Log), unstored: map[revision]*time.Timer{}, told: map[string]uint64{}}
 	a.notifier.SetReceivers(first.Receivers)
 	a.settings.Store(&first)
 	a.summary.Store(&summary{})
@@ -72,7 +74,13 @@ func (a *admin) announce(e storedEvent) error {
 	if expected && timer.Stop() || !expected && !e.Known {
 		a.notifier.Send(e.Alerts()...)
 	}
-	a.audience.tell(e.Event)
+	if key.number > a.told[key.incident] || key.number == 1 && expected { // the journal may have brought it first
+		if len(a.told) >= maxUnsavedEvents {
+			clear(a.told)
+		}
+		a.told[key.incident] = key.number
+		a.audience.tell(e.Event)
+	}
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/weir/weir/internal/agent/bus"
 	"github.com/weir/weir/internal/agent/roster"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/defend"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/store"
 )
@@ -56,8 +57,18 @@ func (d *Daemon) RollBack(ctx context.Context) (store.Model, error) {
 	return askRollBack.Ask(ctx, d.bus, bus.None{})
 }
 
+// Defend passes an operator's request to the defender.
+func (d *Daemon) Defend(ctx context.Context, r defend.Request) (defend.Answer, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return askDefender.Ask(ctx, d.bus, r)
+}
+
 // Config returns the configuration in force. It is a new value after each reload.
 func (d *Daemon) Config() *config.Config { return &d.admin.settings.Load().Config }
+
+// Lanes returns how many shares the traffic is read in.
+func (d *Daemon) Lanes() int { return d.monitor.source.Lanes() }
 
 // Groups names the host groups.
 func (d *Daemon) Groups() (names []string) {

@@ -77,6 +77,11 @@ func New(o Options) (_ *Daemon, err error) {
 		return nil, err
 	}
 
+	enforcers, err := d.openEnforcers(&first.Config, source, o.Log)
+	if err != nil {
+		return nil, err
+	}
+
 	hire := func(role string) shell {
 		s := shell{Member: roster.NewMember(role, o.Log), bus: d.bus, inbox: d.bus.NewInbox(), ctx: context.Background()}
 		d.shells = append(d.shells, s)
@@ -85,7 +90,7 @@ func New(o Options) (_ *Daemon, err error) {
 	d.monitor = newMonitor(hire("monitor"), source, seed, newExtractor(hire("extractor"), source))
 	d.others = []agent{
 		newParser(hire("parser")), newDetector(hire("detector")), newModeler(hire("modeler"), d.Store),
-		newTuner(hire("tuner"), &o, first), newTrainer(hire("trainer"), d.Store), newDefender(hire("defender")),
+		newTuner(hire("tuner"), &o, first), newTrainer(hire("trainer"), d.Store), newDefender(hire("defender"), d.Store, enforcers),
 		newLogger(hire("logger")), newArchivist(hire("archivist"), d.Store),
 	}
 	d.admin = newAdmin(hire("admin"), d.Store, first)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/internal/agent/bus"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/defend"
 	"github.com/weir/weir/internal/detect/docket"
 	"github.com/weir/weir/internal/incident"
 )
@@ -25,6 +26,10 @@ func newDetector(s shell) *detector {
 	proposals.Handle(d.inbox, func(p proposal) error { d.docket.Propose(p.Key, p.Rules); return d.announce() })
 	restarts.Handle(d.inbox, func(origin string) error { d.docket.Orphan(origin, time.Now()); return d.announce() })
 	newSettings.Handle(d.inbox, func(s settings) error { d.configure(s); return d.announce() })
+	defences.Handle(d.inbox, func(r defend.Report) error {
+		d.docket.Defend(r.Incident, r.Defence, r.Hidden, time.Now())
+		return d.announce()
+	})
 	logNotes.Handle(d.inbox, func(n logNote) error {
 		n.LogNote.Hosts = n.Hosts
 		d.docket.Note(n.LogNote)

@@ -51,13 +51,13 @@ func (rs rollups) take() []store.Rollup {
 
 // digest gathers the monitor's next summary.
 type digest struct {
-	traffic            rollups
-	latest             meter.Volume
-	latestAt           time.Time
-	sentAt, exportedAt time.Time
-	baselines          int
-	dropped            uint64
-	finished           bool
+	traffic             rollups
+	latest              meter.Volume
+	latestAt            time.Time
+	sentAt, exportedAt  time.Time
+	baselines           int
+	dropped, unexamined uint64
+	finished            bool
 }
 
 func newDigest() digest { return digest{traffic: rollups{}} }
@@ -96,7 +96,7 @@ func (m *monitor) summarise(exportLimit int) (exported bool) {
 	totals := m.source.Totals()
 	s := summary{
 		Records: totals.Records, Packets: totals.Packets, Bytes: totals.Bytes, Interfaces: []roster.Interface{},
-		Baselines: d.baselines, Finished: d.finished, Traffic: d.traffic.take(),
+		Baselines: d.baselines, Finished: d.finished, Traffic: d.traffic.take(), Pressures: m.engine.Judge.Pressures(),
 	}
 	if now.Sub(d.latestAt) < 1500*time.Millisecond && !d.finished {
 		s.PPS, s.BPS = d.latest.Packets, 8*d.latest.Bytes
@@ -113,8 +113,13 @@ func (m *monitor) summarise(exportLimit int) (exported bool) {
 		warning = errors.New(strings.Join(totals.Warnings, "; "))
 	}
 	m.Set("the input is incomplete", warning)
-	for name, total := range m.engine.Limits() {
+	limits := m.engine.Limits()
+	for name, total := range limits {
 		m.Reach(name, total)
+	}
+	if total := limits["unexamined_suspicions"]; total > d.unexamined {
+		m.Trouble("there are too many attacks to follow", fmt.Errorf("more than %d targets look suspicious, so the slower ones are not examined", meter.MaxSuspects))
+		d.unexamined = total
 	}
 	d.dropped, d.sentAt = dropped, now
 	m.check(summaries.Publish(m.bus, s))

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -70,6 +71,7 @@ func (x *extractor) extract(reports []judge.Report, quiet []meter.Observation, n
 	x.serveWaiting()
 
 	chunks := 0
+	slices.SortStableFunc(x.cases, func(a, b *extraction) int { return cmp.Compare(a.dueAt, b.dueAt) })
 	x.cases = slices.DeleteFunc(x.cases, func(c *extraction) bool {
 		if chunks >= chunksAtOnce && !c.over {
 			return false

@@ -13,7 +13,6 @@ import (
 	"github.com/weir/weir/internal/detect/threshold"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/meter"
-	"github.com/weir/weir/internal/rule"
 	"github.com/weir/weir/internal/source/live"
 )
 
@@ -28,12 +27,7 @@ type monitor struct {
 	engine *engine.Live
 	digest digest
 	// mined brings the outcome of the defender's job. It is nil while there is none.
-	mined chan minedRules
-}
-
-type minedRules struct {
-	key   string
-	rules []rule.Rule
+	mined chan proposal
 }
 
 func newMonitor(s shell, source live.Source, seed uint64, x *extractor) *monitor {
@@ -65,13 +59,11 @@ func (m *monitor) run() error {
 		}
 		m.serveWaiting()
 		if len(m.mined) > 0 {
-			job := <-m.mined
-			m.engine.Shed(job.key, job.rules)
-			m.mined = nil
+			m.adopt(<-m.mined)
 		}
 		m.engine.Round(round)
 		m.report()
-		if !m.replaying() && m.engine.Meter.Expectant() {
+		if !m.replaying() && (m.mined != nil || m.engine.Meter.Expectant() || m.engine.Judge.Pressing()) {
 			m.capture.Hurry()
 		}
 		if time.Since(m.digest.sentAt) >= time.Second || len(m.digest.traffic) > maxDigest {
@@ -141,8 +133,7 @@ func (m *monitor) report() {
 		m.Count("findings", uint64(len(reports)))
 	}
 	for m.sendMiningJob() && m.replaying() {
-		<-m.mined
-		m.mined = nil
+		m.adopt(<-m.mined)
 	}
 	if len(reports) > 0 && m.replaying() {
 		_, err := ask(&m.shell, askDetectorFlush, bus.None{})
@@ -158,14 +149,23 @@ func (m *monitor) sendMiningJob() bool {
 	}
 	key, problem, ok := m.engine.Judge.NextProblem()
 	if ok {
-		m.mined = make(chan minedRules, 1)
-		go func(s shell, outcome chan<- minedRules) {
-			rules, err := ask(&s, askRules, miningJob{key, problem})
+		m.mined = make(chan proposal, 1)
+		go func(s shell, outcome chan<- proposal) {
+			rules, err := ask(&s, askRules, problem)
 			s.check(err)
-			outcome <- minedRules{key, rules}
+			outcome <- proposal{key, rules}
 		}(m.shell, m.mined)
 	}
 	return ok
+}
+
+// adopt passes on the defender's rules, with those that the finding had.
+func (m *monitor) adopt(p proposal) {
+	m.mined, p.Rules = nil, m.engine.Judge.Adopt(p.Key, p.Rules)
+	if len(p.Rules) > 0 {
+		m.engine.Shed(p.Key, p.Rules)
+		m.check(proposals.Publish(m.bus, p))
+	}
 }
 
 // finish ends a replay, and says so once all is stored.

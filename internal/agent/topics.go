@@ -7,11 +7,12 @@ import (
 	"github.com/weir/weir/internal/agent/bus"
 	"github.com/weir/weir/internal/agent/roster"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/defend"
 	"github.com/weir/weir/internal/detect/bayes"
+	"github.com/weir/weir/internal/detect/judge"
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/meter"
-	"github.com/weir/weir/internal/rule"
 	"github.com/weir/weir/internal/rule/mine"
 	"github.com/weir/weir/internal/store"
 )
@@ -24,6 +25,7 @@ var (
 	restarts     = bus.Topic[string]{Name: "restart"}
 	logNotes     = bus.Topic[logNote]{Name: "log-note"}
 	proposals    = bus.Topic[proposal]{Name: "proposal"}
+	defences     = bus.Topic[defend.Report]{Name: "defence"}
 	events       = bus.NewJournal[incident.Event]("incident")
 	storedEvents = bus.Topic[storedEvent]{Name: "stored"}
 	captures     = bus.Topic[captureChunk]{Name: "capture", Codec: bus.Gob}
@@ -36,7 +38,8 @@ var (
 
 	askSettings       = bus.Query[bool, settings]{Name: "settings", Codec: bus.Gob}
 	askCapture        = bus.Query[captureSettings, bus.None]{Name: "capture"}
-	askRules          = bus.Query[miningJob, []rule.Rule]{Name: "rules", Codec: bus.Gob}
+	askRules          = bus.Query[mine.Problem, []incident.Rule]{Name: "rules", Codec: bus.Gob}
+	askDefender       = bus.Query[defend.Request, defend.Answer]{Name: "defender"}
 	askActive         = bus.Query[bus.None, []incident.Event]{Name: "active"}
 	askBaselines      = bus.Query[netip.Prefix, baselinePage]{Name: "baselines"}
 	askModel          = bus.Query[bus.None, []byte]{Name: "model"}
@@ -55,6 +58,7 @@ type summary struct {
 	Interfaces []roster.Interface `json:"interfaces"`
 	Baselines  int                `json:"baselines"`
 	Finished   bool               `json:"finished"`
+	Pressures  []judge.Pressure   `json:"pressures"`
 	// Traffic adds up, across summaries and across sensors.
 	Traffic []store.Rollup `json:"traffic"`
 }
@@ -64,12 +68,7 @@ type logNote struct {
 	Hosts []netip.Prefix `json:"hosts"`
 }
 
-// miningJob and proposal belong to the finding with that key.
-type miningJob struct {
-	Key     string
-	Problem mine.Problem
-}
-
+// proposal is the rules of the finding with that key.
 type proposal struct {
 	Key   string          `json:"key"`
 	Rules []incident.Rule `json:"rules"`
@@ -107,8 +106,8 @@ type baselinePage struct {
 // settings is the configuration, with what it leaves to the machine filled in.
 type settings struct {
 	config.Config
-	// Own are the own networks in force, and Local this machine's addresses on the captured interfaces.
-	Own, Local []netip.Prefix
+	// Own are the own networks in force, Machine all this machine's addresses, and Local those on the captured interfaces.
+	Own, Machine, Local []netip.Prefix
 }
 
 type captureSettings struct {

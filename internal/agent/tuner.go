@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/defend"
 	"github.com/weir/weir/internal/detect"
 	"github.com/weir/weir/internal/engine"
 	"github.com/weir/weir/internal/source/live"
@@ -44,8 +45,8 @@ func (t *tuner) run() error {
 	defer ticker.Stop()
 	return t.serveAnd(ticker.C, func() {
 		// An interface that is down or gone may have no address for a while. Its old ones stay.
-		if s, err := resolve(t.current.Config, t.replaying); err == nil && len(s.Local) > 0 && !slices.Equal(s.Local, t.current.Local) {
-			t.Log.Info("the interfaces' addresses have changed", "addresses", s.Local)
+		if s, err := resolve(t.current.Config, t.replaying); err == nil && (len(s.Local) > 0 || len(t.current.Local) == 0) && !slices.Equal(s.Machine, t.current.Machine) {
+			t.Log.Info("this machine's addresses have changed", "watched", s.Local)
 			t.check(t.adopt(s))
 		}
 	})
@@ -89,6 +90,8 @@ func needsRestart(old, edited *config.Config) (key string) {
 		return "whether api.tls_cert is set"
 	case old.Capture != edited.Capture:
 		return "capture"
+	case !old.SameEnforcers(edited):
+		return "an enforcer's section of defence"
 	default:
 		return ""
 	}
@@ -107,6 +110,9 @@ func resolve(cfg config.Config, replaying bool) (s settings, err error) {
 	if len(cfg.Interfaces) == 0 {
 		return s, ErrNoInterface
 	}
+	if s.Machine, err = live.AllAddresses(); err != nil {
+		return s, err
+	}
 	if s.Local, err = live.Addresses(cfg.Interfaces); len(s.Own) == 0 && len(s.Local) > 0 {
 		s.Own = slices.Clone(s.Local)
 		for _, g := range cfg.Groups {
@@ -119,6 +125,12 @@ func resolve(cfg config.Config, replaying bool) (s settings, err error) {
 // capture is promiscuous unless the machine only watches itself.
 func (s *settings) capture() captureSettings {
 	return captureSettings{s.Interfaces, len(s.Local) == 0 || !slices.Equal(s.Own, s.Local)}
+}
+
+func (s *settings) defence() defend.Settings {
+	d := s.DefenceSettings()
+	d.Networks, d.Local = s.Own, s.Machine
+	return d
 }
 
 func (s *settings) engine() engine.Settings {

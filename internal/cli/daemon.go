@@ -36,15 +36,13 @@ func (j *daemonJob) register(flags *pflag.FlagSet) {
 	flags.StringVar(&j.flags.Listen, "listen", "", "`address` of the API (default: "+config.Default().API.Listen+")")
 }
 
-// daemonGCPercent suits a heap that is nearly all fixed tables, which cost the collector nothing.
-// A limit would not: the tables grow with the number of workers.
-const daemonGCPercent = 30
+// The daemon's heap is nearly all fixed tables, so collecting often costs little. Each lane has a flow table.
+const (
+	daemonGCPercent          = 30
+	daemonMemory, laneMemory = 96 << 20, 8 << 20
+)
 
 func (j *daemonJob) run(cmd *cobra.Command) error {
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(daemonGCPercent)
-		debug.SetMemoryLimit(1 << 62)
-	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
@@ -65,6 +63,10 @@ func (j *daemonJob) run(cmd *cobra.Command) error {
 		return err
 	}
 	defer d.Close()
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(daemonGCPercent)
+		debug.SetMemoryLimit(daemonMemory + laneMemory*int64(d.Lanes()))
+	}
 	cfg := d.Config()
 	token, err := api.AdminToken(cfg.DataDir)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/internal/agent"
+	"github.com/weir/weir/internal/defend"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/internal/source/live"
@@ -32,8 +33,9 @@ func newDemoCommand() *cobra.Command {
 			loop := s.Loop(now.Add(demoLead - s.Options().Start))
 			defer loop.Close()
 			job.frames, job.pace, job.flags.Networks = loop, live.Pace{Speed: 1, From: now.UnixNano()}, s.Networks()
+			job.flags.Enforce = defend.Nftables // which a replay only simulates
 			job.ready = func(ctx context.Context, d *agent.Daemon) {
-				fmt.Fprintf(cmd.ErrOrStderr(), "\nThis is synthetic traffic with an attack every minute. No packet is sent. Ctrl-C stops it.\n"+
+				fmt.Fprintf(cmd.ErrOrStderr(), "\nThis is synthetic traffic with an attack every minute. No packet is sent, and filtering is simulated. Ctrl-C stops it.\n"+
 					"In another terminal, try:\n  weir status --data-dir %[1]s\n  weir incidents --data-dir %[1]s\n\n", d.Config().DataDir)
 				go showAttacks(cmd, d.Events(ctx))
 			}

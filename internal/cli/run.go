@@ -21,9 +21,10 @@ func newRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Watch interfaces for attacks, keep their history and send alerts",
-		Long: `Watch interfaces for attacks, keep their history and send alerts. weir only observes, and
-proposes rules. Flags win over the config file, which SIGHUP or 'weir reload' applies again.`,
+		Long: `Watch interfaces for attacks, keep their history and send alerts. Until an enforcer is
+configured, weir only proposes rules. Flags win over the config file, which SIGHUP or 'weir reload' applies again.`,
 		Example: `  sudo weir run --interface eth0
+  sudo weir run --interface eth0 --enforce nftables
   sudo weir run --interface eth1 --networks 192.0.2.0/24 --notify-script /usr/local/bin/page-me
   weir run --replay attack.pcap --config weir.yaml`,
 		Args: cobra.NoArgs,
@@ -53,6 +54,7 @@ proposes rules. Flags win over the config file, which SIGHUP or 'weir reload' ap
 	flags.StringSliceVarP(&job.flags.Interfaces, "interface", "i", nil, "interfaces to watch, by `name`")
 	flags.Var((*networkList)(&job.flags.Networks), "networks", "your own networks (default: the interfaces' addresses)")
 	flags.StringVar(&job.flags.NotifyScript, "notify-script", "", "`program` to call as: SCRIPT start|change|end TARGET")
+	flags.StringVar(&job.flags.Enforce, "enforce", "", "filter attacks automatically, with `nftables or xdp`")
 	flags.StringArrayVar(&replay, "replay", nil, "take the packets from this capture `file` instead")
 	flags.Float64Var(&pace.Speed, "replay-speed", 0, "1 replays at the capture's own pace (default: as fast as possible)")
 	job.register(flags)

@@ -49,7 +49,9 @@ type Harm struct{ PPS, BPS float64 }
 
 // Stance is how the hosts of one group are defended.
 type Stance struct {
-	Mode Mode
+	// Networks are the group's.
+	Networks []netip.Prefix
+	Mode     Mode
 	// Ladder is for the vectors that Vectors does not name.
 	Ladder  []Rung
 	Vectors map[string][]Rung

@@ -16,14 +16,14 @@ const maxShedSources = 8
 
 // Shed has the engine take in only a sample of the packets that a running flood's drop rules
 // match. They are known, and following them one by one would take most of its time.
-func (e *Live) Shed(finding string, rules []rule.Rule) {
+func (e *Live) Shed(finding string, rules []incident.Rule) {
 	if _, running := e.floods[finding]; !running {
 		return
 	}
 	e.floods[finding] = nil
 	for _, r := range rules {
-		if r.Action == rule.Drop && len(r.Sources) <= maxShedSources {
-			e.floods[finding] = append(e.floods[finding], r.Match)
+		if r.Value.Action == rule.Drop && len(r.Value.Sources) <= maxShedSources {
+			e.floods[finding] = append(e.floods[finding], r.Value.Match)
 		}
 	}
 	e.dealFloods()

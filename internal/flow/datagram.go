@@ -75,7 +75,7 @@ func datagramSignals(r *traffic.Record) (oneWay, ordinary Signal) {
 		return DNSQuery, ProvenUDP
 	case r.App == traffic.AppQUICInitial:
 		return QUICInitial, ProvenUDP
-	case amplifierPorts[r.SrcPort/64]>>(r.SrcPort%64)&1 != 0:
+	case IsAmplifier(r.SrcPort):
 		return Reflected, ProvenUDP
 	default:
 		return Datagram, ProvenUDP

@@ -22,6 +22,9 @@ var amplifierPorts = func() (set [1 << 16 / 64]uint64) {
 	return set
 }()
 
+// IsAmplifier reports whether a port's service does little but answer small requests at length.
+func IsAmplifier(port uint16) bool { return amplifierPorts[port/64]>>(port%64)&1 != 0 }
+
 // ReflectorName names the UDP service that answers from a port, if it is a known reflector.
 func ReflectorName(port uint16) (string, bool) {
 	if name, ok := amplifiers[port]; ok {

@@ -9,7 +9,7 @@ import (
 )
 
 // MaxIntakes is how many intakes can feed one meter.
-const MaxIntakes = 64
+const MaxIntakes = 65
 
 // blockSize is how many records go through each step together.
 const blockSize = 512

@@ -49,7 +49,8 @@ type Meter struct {
 	deep        int
 	spareProbes [][]Probe
 	refusedRate float64 // no burst was this slow at the last search in this tick
-	looking     bool    // the observer is running
+	starved     uint32
+	looking     bool // the observer is running
 
 	reservoir reservoir
 	trail     trail

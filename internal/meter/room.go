@@ -20,6 +20,7 @@ func (m *Meter) watch(id targetID, signal flow.Signal) *Burst {
 	}
 	if !m.makeRoom(t, signal) {
 		m.unexamined++
+		m.starved = max(m.starved, t.counts.Signals[signal].Packets)
 		return nil
 	}
 	s := m.suspectOf(id)
@@ -136,4 +137,10 @@ func (m *Meter) makeShallow(b *Burst) {
 		m.spareProbes = append(m.spareProbes, b.Probes[:0])
 		b.Probes, b.shallow = b.shallow, nil
 	}
+}
+
+// Starved returns the most packets in a second of a signal that found no room since the last call.
+func (m *Meter) Starved() (packets uint32) {
+	packets, m.starved = m.starved, 0
+	return packets
 }

@@ -103,3 +103,10 @@ func (m *Meter) covered(id targetID, signal flow.Signal) bool {
 	}
 	return false
 }
+
+// Renew ends the window of a held signal now, so that what comes next is judged by itself. It is
+// for use between loads.
+func (s *Suspect) Renew(signal flow.Signal) {
+	s.meter.look(s.Bursts[signal], WindowEnd)
+	s.meter.startWindow(s.Bursts[signal], false)
+}

@@ -48,7 +48,7 @@ func (d *Docket) Resume(latest []incident.Event, now time.Time) {
 			continue
 		}
 		d.entries = append(d.entries, &entry{
-			earlier: &inc, graceEnds: now.Add(grace), logs: inc.Logs,
+			earlier: &inc, graceEnds: now.Add(grace), logs: inc.Logs, defence: inc.Defence,
 			shown: inc, revision: ev.Revision, alerted: inc, alertedAt: now, heard: ev.Receivers,
 			started: inc.Severity == incident.Attack && (inc.Silenced == "" || len(ev.Receivers) > 0),
 		})
@@ -105,6 +105,18 @@ func (d *Docket) Propose(key string, rules []incident.Rule) {
 	}
 }
 
+// Defend says what is done about an incident. While its attack may be hidden by that, it does not end.
+func (d *Docket) Defend(id string, defence incident.Defence, hidden bool, now time.Time) {
+	for _, e := range d.entries {
+		if e.shown.ID != id {
+			continue
+		}
+		if e.defence, e.dirty = &defence, true; hidden && e.overAt.IsZero() {
+			e.graceEnds = now.Add(grace)
+		}
+	}
+}
+
 // Note attaches a log note to the incidents that it concerns, and to those that begin soon.
 func (d *Docket) Note(n incident.LogNote) {
 	d.notes = append(slices.DeleteFunc(d.notes, func(old incident.LogNote) bool { return n.Last.Sub(old.Last) > leadIn }), n)
@@ -133,14 +145,17 @@ func (d *Docket) homeOf(f incident.Finding) *entry {
 			return e
 		}
 	}
+	var home *entry
 	for _, e := range d.entries {
-		if e.overAt.IsZero() && e.takes(f) {
-			return e
+		if e.overAt.IsZero() && e.takes(f) && (home == nil || e.shown.Target == f.Incident.Target) {
+			home = e
 		}
 	}
-	e := &entry{}
-	d.entries = append(d.entries, e)
-	return e
+	if home == nil {
+		home = &entry{}
+		d.entries = append(d.entries, home)
+	}
+	return home
 }
 
 // Due returns the events that have fallen due, and when to ask again. That is never if the time is zero.

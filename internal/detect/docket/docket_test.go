@@ -195,3 +195,45 @@ func TestNoticesNeverAlertAndWithdrawnAttacksEnd(t *testing.T) {
 		t.Errorf("got %+v", c.latest())
 	}
 }
+
+func TestOverlappingIncidentsStayApart(t *testing.T) {
+	udp := func(f *incident.Finding) { f.Incident.Vectors = []string{"udp-flood"} }
+	c := newCourt(t)
+	c.file("threshold/1", subnet, incident.Active, func(f *incident.Finding) { f.Incident.Vectors = []string{thresholdVector} })
+	c.file("packets/1", host, incident.Active)
+	c.want(0, "start 192.0.2.0/24 active", "start 192.0.2.1/32 active")
+	c.file("packets/2", subnet, incident.Active, udp)
+	c.want(time.Second)
+
+	c.Orphan("packets/", c.now)
+	c.file("packets/3", host, incident.Active)
+	c.file("packets/4", subnet, incident.Active, udp)
+	c.want(grace, "change 192.0.2.0/24 active")
+}
+
+func TestADefenceIsNewsAndKeepsAHiddenAttackOpen(t *testing.T) {
+	c := newCourt(t)
+	c.file("packets/1", host, incident.Active)
+	c.want(0, "start 192.0.2.1/32 active")
+	defend := func(states ...incident.MeasureState) {
+		defence := incident.Defence{Mode: "automatic"}
+		for i, state := range states {
+			defence.Measures = append(defence.Measures, incident.Measure{ID: fmt.Sprint(i), State: state})
+		}
+		c.Defend(c.latest().ID, defence, states[0] == incident.InForce, c.now)
+	}
+	defend(incident.Pending)
+	c.want(0)
+	defend(incident.InForce)
+	c.want(0, "change 192.0.2.1/32 active")
+	defend(incident.InForce, incident.Refused)
+	c.want(0, "change 192.0.2.1/32 active")
+	c.file("packets/1", host, incident.Ended)
+	for range 10 {
+		defend(incident.InForce, incident.Refused)
+		c.want(10 * time.Second)
+	}
+	defend(incident.Paused, incident.Refused)
+	c.want(0)
+	c.want(grace, "end 192.0.2.1/32 ended")
+}

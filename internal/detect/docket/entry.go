@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/detect/judge"
 	"github.com/weir/weir/internal/incident"
+	"github.com/weir/weir/internal/rule"
 )
 
 const (
@@ -38,6 +39,7 @@ type entry struct {
 	// earlier sums up the parts that have been let go, and all from before a restart.
 	earlier   *incident.Incident
 	logs      []incident.LogNote
+	defence   *incident.Defence
 	graceEnds time.Time
 	successor *entry
 	dirty     bool
@@ -75,6 +77,13 @@ func (e *entry) takes(f incident.Finding) bool {
 		return false
 	}
 	inc, other := e.compose(), &f.Incident
+	if fromPackets(f.Key) && inc.Target != other.Target && inc.Direction != incident.Outbound {
+		// An attack on a part is news. One on the whole is the same only if it is alike, or explains a threshold.
+		alike := len(union(inc.Vectors, other.Vectors)) < len(inc.Vectors)+len(other.Vectors) || slices.Contains(inc.Vectors, thresholdVector)
+		if !alike || !rule.Covers(other.Target, inc.Target) {
+			return false
+		}
+	}
 	return inc.Direction == other.Direction && (inc.Kind == incident.Anomaly) == (other.Kind == incident.Anomaly) &&
 		(inc.Own().Overlaps(other.Own()) || !inc.Own().IsValid() && inc.Target == other.Target)
 }

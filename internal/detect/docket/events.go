@@ -1,6 +1,7 @@
 package docket
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,7 +10,7 @@ import (
 
 const (
 	// RulesWait is how long a start waits for the first rules, so that one alert says it all.
-	RulesWait = 60 * time.Millisecond
+	RulesWait = 100 * time.Millisecond
 	// changePause is the least time between a change and the alert before it, unless it brings the first rules.
 	changePause = 10 * time.Second
 	// A peak that has grown by this factor is a change.
@@ -60,7 +61,7 @@ func (d *Docket) advance(events []incident.Event, e *entry, now time.Time) []inc
 	if !e.started && inc.State == incident.Active {
 		inc.Silenced = place.Silenced
 	}
-	inc.Logs = e.logs
+	inc.Logs, inc.Defence = e.logs, e.defence
 
 	if starts {
 		e.started, e.heard = true, place.Receivers
@@ -90,7 +91,7 @@ func (d *Docket) open(e *entry, inc *incident.Incident, now time.Time) {
 			e.revision = max(e.revision, other.revision)
 		}
 	}
-	e.logs = nil
+	e.logs, e.defence = nil, nil
 	for _, n := range d.notes {
 		if now.Sub(n.Last) <= leadIn {
 			e.attach(n, inc)
@@ -131,8 +132,30 @@ func (e *entry) changed(inc *incident.Incident, now time.Time) bool {
 	if len(was.Rules) == 0 && len(inc.Rules) > 0 {
 		return true
 	}
-	return now.Sub(e.alertedAt) >= changePause &&
-		(len(union(was.Vectors, inc.Vectors)) > len(was.Vectors) || inc.PeakPPS > notableGrowth*was.PeakPPS || inc.PeakBPS > notableGrowth*was.PeakBPS)
+	urgent, news := defenceNews(was.Defence, inc.Defence)
+	return urgent || now.Sub(e.alertedAt) >= changePause &&
+		(news || len(union(was.Vectors, inc.Vectors)) > len(was.Vectors) || inc.PeakPPS > notableGrowth*was.PeakPPS || inc.PeakBPS > notableGrowth*was.PeakBPS)
+}
+
+// defenceNews compares a defence with the one last alerted. It is urgent when someone has to act,
+// or when weir first does.
+func defenceNews(was, is *incident.Defence) (urgent, news bool) {
+	if is == nil {
+		return false, false
+	}
+	was = cmp.Or(was, &incident.Defence{})
+	acted := func(m incident.Measure) bool { return m.State == incident.InForce || m.State == incident.Paused }
+	for _, m := range is.Measures {
+		known := slices.ContainsFunc(was.Measures, func(o incident.Measure) bool { return o.ID == m.ID && (o.State == m.State || acted(o) && acted(m)) })
+		switch {
+		case known:
+		case m.State == incident.Awaiting, m.State == incident.Refused && is.Mode != "observe":
+			urgent = true
+		case acted(m):
+			news, urgent = true, urgent || !m.Rule.Filters() || !slices.ContainsFunc(was.Measures, acted)
+		}
+	}
+	return urgent, news || is.Note != "" && is.Note != was.Note
 }
 
 func (e *entry) emit(phase incident.Phase, inc incident.Incident, now time.Time) incident.Event {

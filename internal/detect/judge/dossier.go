@@ -2,6 +2,7 @@ package judge
 
 import (
 	"maps"
+	"math"
 	"net/netip"
 	"slices"
 
@@ -39,6 +40,7 @@ type claim struct {
 	// companion is set for a signal that comes with one of the attack's vectors.
 	companion bool
 	member    func(*meter.Probe) bool // of a companion; nil takes all
+	gaugedAt  int64                   // the time of the latest probe that was held against the rules
 }
 
 // strand is what one signal contributes to a dossier.
@@ -71,7 +73,8 @@ type dossier struct {
 	samples    sampler
 	senders    senders
 
-	told told
+	told  told
+	cover coverage
 }
 
 func newDossier(target netip.Prefix, c *detect.Case, deep bool) *dossier {
@@ -206,6 +209,21 @@ func (d *dossier) absorb(o *dossier) {
 	for _, s := range o.samples.kept {
 		d.samples.add(s, o.samples.weight)
 	}
+}
+
+// rate is the packets a second of the dossier's running windows, or zero once it has gone quiet.
+func (d *dossier) rate(now int64) (rate float64) {
+	if now-d.latestSign() > 2*second {
+		return 0
+	}
+	for _, cl := range d.held {
+		b := cl.suspect.Bursts[cl.signal]
+		if now-b.Start < meter.TickLength {
+			return math.Inf(1) // it has just filled a window
+		}
+		rate += float64(b.Packets) / meter.Seconds(now-b.Start)
+	}
+	return rate
 }
 
 // signals returns the signals that the dossier holds or has filed.

@@ -14,9 +14,10 @@ import (
 // fileWindow adds a finished window to the dossier that holds its burst.
 func (j *Judge) fileWindow(s *meter.Suspect, b *meter.Burst) {
 	f := j.findings[b]
-	delete(j.findings, b)
+	defer delete(j.findings, b)
 	for _, d := range j.open {
-		if j.fileIn(d, d.claimOn(s, b.Signal), f) {
+		if cl := d.claimOn(s, b.Signal); j.fileIn(d, cl, f) {
+			j.gaugeBurst(d, cl)
 			return
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/incident"
 	"github.com/weir/weir/internal/meter"
-	"github.com/weir/weir/internal/rule/mine"
 )
 
 // Origin begins the keys of the judge's findings.
@@ -20,8 +19,6 @@ const (
 	shortestPause, longestPause = 2 * second, 10 * second
 	// A notice waits this long, since it may be the first sign of an attack.
 	noticeDelay = 2 * second
-	// Rules are mined at once, and again as the samples grow and the attack changes.
-	firstRemining, remining = 2 * second, 60 * second
 	// A running incident is judged by fewer samples than one that has ended, since a rule is wanted at once.
 	liveSamples, liveLegitimate = 1024, 8000
 	// maxWaiting is how many ended incidents may wait for a miner that is behind.
@@ -41,9 +38,10 @@ type Report struct {
 
 // follower is the state of a judge that reports incidents as they run.
 type follower struct {
-	following bool
-	keys      uint64
-	reports   []Report
+	following   bool
+	keys        uint64
+	reports     []Report
+	pressuresAt int64
 }
 
 // outline is the part of an incident whose change is news.
@@ -61,9 +59,9 @@ type told struct {
 	absorbed []string
 	waiting  bool // for hindsight
 
-	reported, mined     outline
-	reportedAt, minedAt int64
-	sign, minedSign     int64 // the latest sign at those times
+	reported   outline
+	reportedAt int64
+	sign       int64 // the latest at that time
 }
 
 func (t *told) absorb(o *told) {
@@ -84,6 +82,7 @@ func (j *Judge) Reports() []Report {
 	now := j.meter.Now()
 	var refuted []*dossier
 	for _, d := range j.open {
+		j.gauge(d)
 		if !d.reportDue(now) {
 			continue
 		}
@@ -156,7 +155,7 @@ func (j *Judge) report(d *dossier, inc incident.Incident, state incident.State) 
 		j.keys++
 		d.told.key = Origin + strconv.FormatUint(j.keys, 10)
 	}
-	inc.State = state
+	inc.State, inc.Rules = state, d.cover.proposals()
 	r := Report{Finding: incident.Finding{Key: d.told.key, Absorbed: d.told.absorbed, Incident: inc}, Signals: d.found()}
 	if len(d.held) > 0 && len(d.senders) == 0 { // an attack over real connections has ordinary packets
 		r.Run = d.held[0].suspect.Run
@@ -171,44 +170,5 @@ func (j *Judge) withdraw(d *dossier) {
 	for _, key := range d.told.absorbed {
 		j.reports = append(j.reports, Report{Finding: incident.Finding{Key: key, Incident: incident.Incident{State: incident.Withdrawn}}})
 	}
-	d.told.key, d.told.absorbed = "", nil
-}
-
-// NextProblem returns the samples of the finding that most needs rules: one that has had none,
-// then one that has ended, then one whose rules are stale.
-func (j *Judge) NextProblem() (key string, problem mine.Problem, ok bool) {
-	now := j.meter.Now()
-	var choice *dossier
-	for _, d := range j.open {
-		if d.miningDue(now) && (choice == nil || d.told.minedAt < choice.told.minedAt) {
-			choice = d
-		}
-	}
-	if len(j.unmined) > 0 && (choice == nil || choice.told.minedAt != 0) {
-		u := j.unmined[0]
-		j.unmined = slices.Delete(j.unmined, 0, 1)
-		return u.told.key, j.problem(u, liveLegitimate), true
-	}
-	if choice == nil {
-		return "", problem, false
-	}
-	choice.told.mined, choice.told.minedAt, choice.told.minedSign = choice.outline(), now, choice.latestSign()
-	u, ok := j.sortSamples(j.snapshot(choice))
-	if !ok {
-		return "", problem, false
-	}
-	j.forgetAttack(u.dossier, u.attack)
-	return choice.told.key, j.problem(u, liveLegitimate), true
-}
-
-func (d *dossier) miningDue(now int64) bool {
-	t := &d.told
-	if t.key == "" || !d.deservesRules() {
-		return false
-	}
-	pause := remining
-	if t.mined != d.outline() || t.minedAt < d.detected+firstRemining {
-		pause = firstRemining
-	}
-	return now-t.minedAt >= pause && d.latestSign() > t.minedSign
+	d.told.key, d.told.absorbed, d.cover = "", nil, coverage{}
 }

@@ -168,16 +168,34 @@ func (j *Judge) countOpen(test func(*dossier) bool) int {
 	return n
 }
 
-// Tick closes the incidents that have gone quiet.
+// Tick closes the incidents that have gone quiet. If they hold all the meter's room, the slowest
+// also gives way to a much faster suspect, or many small attacks could hide a large one.
 func (j *Judge) Tick() {
 	now := j.meter.Now()
+	var slowest *dossier
+	least := float64(j.meter.Starved()) / 2
+	if j.heldBursts() < meter.MaxSuspects*3/4 {
+		least = 0
+	}
+	for _, d := range j.open {
+		if least > 0 && d.rate(now) < least {
+			slowest, least = d, d.rate(now)
+		}
+	}
 	j.closeIf(func(d *dossier) bool {
 		quiet := quietFlood
 		if d.kind == incident.Exhaustion {
 			quiet = quietExhaustion
 		}
-		return now-d.lastSign > quiet
+		return now-d.lastSign > quiet || d == slowest
 	})
+}
+
+func (j *Judge) heldBursts() (n int) {
+	for _, d := range j.open {
+		n += len(d.held)
+	}
+	return n
 }
 
 // Finish gives the meter's suspects a last look, and ends all incidents.

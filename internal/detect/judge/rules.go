@@ -32,7 +32,7 @@ func (j *Judge) mineAllBut(latest int) {
 // problem gathers the miner's samples, with at most that many of each legitimate kind.
 func (j *Judge) problem(u unmined, legitimate int) mine.Problem {
 	d, attack, vindicated := u.dossier, u.attack, u.vindicated
-	problem := mine.Problem{Target: d.target, Culprits: d.senders.culprits()}
+	problem := mine.Problem{Target: d.target, Culprits: d.senders.culprits(), Wary: j.following && !d.remote}
 	var packets, usual float64
 	for _, s := range d.strands {
 		packets, usual = packets+s.packets, usual+s.usual
@@ -60,7 +60,7 @@ func Rules(problem mine.Problem) []incident.Rule {
 			note = strings.TrimSpace(note + " The attack came inside a tunnel: apply the rule where the tunnel ends.")
 		}
 		rules = append(rules, incident.Rule{
-			Value: p.Rule, ID: p.Rule.ID(), Action: p.Rule.Action.String(), LimitPPS: p.Rule.LimitPPS, Description: p.Rule.String(),
+			Value: p.Rule, SourcesProven: p.SourcesProven, ID: p.Rule.ID(), Action: p.Rule.Action.String(), LimitPPS: p.Rule.LimitPPS, Description: p.Rule.String(),
 			Tcpdump: p.Rule.Tcpdump(p.Framing), Nftables: p.Rule.Nftables(), FlowSpec: flowSpec,
 			AttackShare: rounded(p.AttackShare), Collateral: p.Collateral, CollateralIsBound: p.CollateralIsBound, Note: note,
 		})

@@ -31,6 +31,7 @@ func (m *miner) mineCulprits(f *family) {
 			return
 		}
 		m.accept(f, &ts, action, note)
+		m.findings[len(m.findings)-1].proven = true
 	}
 	for batch := range slices.Chunk(strangers, rule.MaxSources) {
 		if m.wantsDrop() {

@@ -31,6 +31,11 @@ type Problem struct {
 	// Culprits are sources known to attack over finished TCP handshakes, so that they are not
 	// spoofed, each with a measure of how much it sent.
 	Culprits map[traffic.Addr]int
+	// Wary is for rules that may be applied with nobody looking. Sources that could be forged are
+	// then at most limited, and a limit spares the regular peers.
+	Wary bool
+	// Portable keeps drops to the terms that FlowSpec has.
+	Portable bool
 }
 
 // Proposal is a rule and what it is expected to do.
@@ -45,6 +50,8 @@ type Proposal struct {
 	Collateral *float64
 	// CollateralIsBound says that none of n samples matched, and Collateral is the bound 3/n.
 	CollateralIsBound bool
+	// SourcesProven says that the rule names culprits.
+	SourcesProven bool
 	// Note says in plain words what else the operator should know, such as why the rule is a
 	// limit and not a drop.
 	Note string
@@ -70,12 +77,21 @@ func Rules(p Problem) []Proposal {
 		if len(p.Culprits) > 0 && f.kind == tcp {
 			m.mineCulprits(f)
 		}
-		if m.wantsDrop() {
+		if p.Wary {
+			f.forgetSources()
+		} else if m.wantsDrop() {
 			m.chooseHeavySources(f)
 		}
 	}
 	m.mineDrops(true)
-	m.mineDrops(false)
+	if !p.Portable {
+		m.mineDrops(false)
+	}
+	for _, f := range m.families {
+		if p.Wary && m.wantsLimit() {
+			m.chooseHeavySources(f)
+		}
+	}
 	m.mineLimits()
 	return m.proposals()
 }
@@ -195,5 +211,8 @@ func (m *miner) mineLimits() {
 			note += ": no legitimate sample matched, but new clients would"
 		}
 		m.accept(f, &n.terms, rule.RateLimit, note)
+		if m.problem.Wary {
+			m.spareRegulars(&m.findings[len(m.findings)-1], &n.terms)
+		}
 	}
 }

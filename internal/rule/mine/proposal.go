@@ -24,6 +24,7 @@ type finding struct {
 	match  rule.Match
 	action rule.Action
 	note   string
+	proven bool   // its sources are culprits
 	attack bitset // all the attack rows that it matches, whatever other rules do
 	hits   totals
 }
@@ -84,11 +85,11 @@ func (m *miner) proposals() []Proposal {
 }
 
 func (m *miner) propose(d *finding) Proposal {
-	p := Proposal{Rule: rule.Rule{Match: d.match, Action: d.action}, Note: d.note}
+	p := Proposal{Rule: rule.Rule{Match: d.match, Action: d.action}, Note: d.note, SourcesProven: d.proven}
 	if d.action == rule.RateLimit {
 		p.Rule.LimitPPS = m.limitFor(d.hits)
 	}
-	if beyond := d.match.BeyondFlowSpec(); len(beyond) > 0 {
+	if beyond := d.match.BeyondFlowSpec(); len(beyond) > 0 && d.action == rule.Drop {
 		p.Note = fmt.Sprintf("only the %s tells these packets from legitimate ones, and FlowSpec cannot match on that",
 			strings.Join(beyond, " with the "))
 	}

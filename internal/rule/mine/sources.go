@@ -126,3 +126,11 @@ func (m *miner) chooseHeavySources(f *family) {
 	strangers, _ := sortOut(heavyHitters(counts, sourceLevels(f.target), threshold), m.ledger.witnesses[:]...)
 	f.chooseSources(strangers)
 }
+
+// forgetSources takes the source field out of the search.
+func (f *family) forgetSources() {
+	if len(f.sources) > 0 {
+		f.sources = nil
+		f.choose(source, func(*traffic.Sample) bool { return false })
+	}
+}

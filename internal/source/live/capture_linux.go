@@ -20,6 +20,7 @@ type Capture struct {
 	promiscuous bool
 	ports       []*port
 	lanes       []lane
+	feed        *feed // a further lane, or nil
 	totals      Totals
 
 	opened            time.Time
@@ -152,11 +153,26 @@ func (c *Capture) dealRings() {
 	}
 }
 
+// Feed adds a lane for the frames that a filter drops before capture. Call it before Lanes.
+func (c *Capture) Feed(dropped Dropped) {
+	c.feed = &feed{dropped: dropped, history: newHistory(len(c.lanes), c.cfg.PayloadBytes)}
+}
+
 // Lanes implements Source.
-func (c *Capture) Lanes() int { return len(c.lanes) }
+func (c *Capture) Lanes() int {
+	if c.feed != nil {
+		return len(c.lanes) + 1
+	}
+	return len(c.lanes)
+}
 
 // Read implements Source.
-func (c *Capture) Read(lane int, b *traffic.Batch) bool { return c.lanes[lane].read(b) }
+func (c *Capture) Read(lane int, b *traffic.Batch) bool {
+	if lane == len(c.lanes) {
+		return c.feed.fill(b, &c.clock)
+	}
+	return c.lanes[lane].read(b)
+}
 
 // Shed has the lanes yield only a sample of the floods' packets, each standing for others. Totals stay exact.
 func (c *Capture) Shed(floods []Flood) {
@@ -177,6 +193,9 @@ func (c *Capture) Totals() Totals {
 		}
 	}
 	totals := c.totals
+	if f := c.feed; f != nil {
+		totals.Records, totals.Packets, totals.Bytes = totals.Records+f.records, totals.Packets+f.packets, totals.Bytes+f.bytes
+	}
 	totals.Interfaces, totals.Warnings = interfaces, warnings
 	return totals
 }
@@ -186,6 +205,9 @@ func (c *Capture) Evidence(about netip.Prefix, after int64, limit int) (pcapng [
 	var histories []*history
 	for i := range c.lanes {
 		histories = append(histories, &c.lanes[i].history)
+	}
+	if c.feed != nil {
+		histories = append(histories, &c.feed.history)
 	}
 	return evidence(histories, about, after, limit)
 }

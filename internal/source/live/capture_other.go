@@ -20,3 +20,6 @@ func (*Capture) Hurry() {}
 
 // Shed does nothing.
 func (*Capture) Shed([]Flood) {}
+
+// Feed does nothing.
+func (*Capture) Feed(Dropped) {}

@@ -110,3 +110,7 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 	return ctx.Err()
 }
+
+// Dropped shows visit a sample of the Ethernet frames that a filter has dropped, before capture
+// could see them, since the last call. Each stands for weight frames.
+type Dropped func(visit func(at time.Time, frame []byte, wireLen, weight uint32))

@@ -49,6 +49,9 @@ func (c *Capture) Next(ctx context.Context) (Round, error) {
 	heavy := c.pace(elapsed-c.surveyed, gained, held)
 	c.surveyed = elapsed
 	c.clock.endAt(c.watermark(heavy))
+	if c.feed != nil {
+		c.feed.collect(&c.clock)
+	}
 	return Round{Until: c.clock.until, Skew: time.Duration(c.clock.skew), Heavy: heavy}, nil
 }
 
