@@ -1,4 +1,4 @@
-package rule
+package rule_test
 
 import (
 	"os"
@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weir/weir/internal/rule/ruletest"
 	"github.com/weir/weir/internal/testenv"
 )
 
@@ -28,7 +29,7 @@ func TestExaBGPAcceptsFlowSpec(t *testing.T) {
 
 	var forms []string
 	for seed := range uint64(400) {
-		r := newDice(seed, seed%2 == 0).rule()
+		r := ruletest.NewDice(seed, seed%2 == 0).Rule()
 		r.TTL, r.Window, r.Payload, r.Except = nil, nil, nil, nil
 		form, err := r.FlowSpec()
 		if err != nil {

@@ -1,4 +1,4 @@
-package rule
+package rule_test
 
 import (
 	"fmt"
@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weir/weir/internal/rule"
+	"github.com/weir/weir/internal/rule/ruletest"
 	"github.com/weir/weir/internal/testenv"
 )
 
@@ -43,25 +45,25 @@ func TestNftablesAgreesWithMatcher(t *testing.T) {
 	for _, ipv6 := range []bool{false, true} {
 		t.Run(fmt.Sprintf("ipv6=%v", ipv6), func(t *testing.T) {
 			isolate(t)
-			d := newDice(7, ipv6)
-			rules := make([]Rule, 400)
+			d := ruletest.NewDice(7, ipv6)
+			rules := make([]rule.Rule, 400)
 			for i := range rules {
-				rules[i] = d.rule()
+				rules[i] = d.Rule()
 			}
-			nft(t, nftTable(each(rules, Rule.Nftables)), "-c", "-f", "-")
+			nft(t, nftTable(rule.Each(rules, rule.Rule.Nftables)), "-c", "-f", "-")
 
-			nft(t, nftTable(each(rules, func(r Rule) string {
-				r.Action = Drop
+			nft(t, nftTable(rule.Each(rules, func(r rule.Rule) string {
+				r.Action = rule.Drop
 				return strings.TrimSuffix(r.Nftables(), "drop") + "counter"
 			})), "-f", "-")
-			packets := d.packets(2000, 2)
+			packets := d.Packets(2000, 2)
 			receive(t, packets)
 			counters := regexp.MustCompile(`counter packets (\d+)`).FindAllStringSubmatch(nft(t, "", "list", "ruleset"), -1)
 			if len(counters) != len(rules) {
 				t.Fatalf("%d counters for %d rules", len(counters), len(rules))
 			}
 			for i, r := range rules {
-				if want := len(matching(r, packets)); counters[i][1] != strconv.Itoa(want) {
+				if want := len(ruletest.Matching(r, packets)); counters[i][1] != strconv.Itoa(want) {
 					t.Errorf("%s\nthe kernel matched %s packets, the matcher %d", r.Nftables(), counters[i][1], want)
 				}
 			}
@@ -71,7 +73,7 @@ func TestNftablesAgreesWithMatcher(t *testing.T) {
 
 // receive hands the packets to the kernel through a tun device, which filters each before the
 // write returns.
-func receive(t *testing.T, packets []packet) {
+func receive(t *testing.T, packets []ruletest.Packet) {
 	must := func(fd int, err error) int {
 		if err != nil {
 			t.Fatal(err)
@@ -90,6 +92,6 @@ func receive(t *testing.T, packets []packet) {
 	device.SetUint16(unix.IFF_UP)
 	must(0, unix.IoctlIfreq(control, unix.SIOCSIFFLAGS, device))
 	for _, p := range packets {
-		must(unix.Write(tun, p.bytes))
+		must(unix.Write(tun, p.Bytes))
 	}
 }

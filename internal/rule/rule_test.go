@@ -1,4 +1,4 @@
-package rule
+package rule_test
 
 import (
 	"encoding/json"
@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weir/weir/internal/rule"
+	"github.com/weir/weir/internal/rule/ruletest"
 	"github.com/weir/weir/internal/traffic"
 )
 
@@ -17,23 +19,23 @@ var (
 func TestForms(t *testing.T) {
 	const synAck = traffic.SYN | traffic.ACK
 	for _, c := range []struct {
-		rule                               Rule
+		rule                               rule.Rule
 		words, tcpdump, nftables, flowSpec string
 	}{{
-		Rule{Action: Drop, Match: Match{Dst: victim, Protocols: Values(traffic.UDP), SrcPorts: Values(123), Length: Values(468)}},
+		rule.Rule{Action: rule.Drop, Match: rule.Match{Dst: victim, Protocols: rule.Values(traffic.UDP), SrcPorts: rule.Values(123), Length: rule.Values(468)}},
 		"drop UDP from port 123 to 192.0.2.10, 468 bytes",
 		"dst host 192.0.2.10 and udp and src port 123 and ip[2:2] = 468",
 		"ip daddr 192.0.2.10 ip frag-off & 0x1fff == 0 meta l4proto udp udp sport 123 ip length 468 drop",
 		"announce flow route { match { destination 192.0.2.10/32; protocol =17; source-port =123; packet-length =468; } then { discard; } }",
 	}, {
-		Rule{Action: RateLimit, LimitPPS: 500, Match: Match{Dst: victim, Protocols: Values(traffic.TCP), Length: Between(40, 44),
-			TCPFlags: []Flags{{synAck, synAck}, {traffic.RST, traffic.RST}}}},
+		rule.Rule{Action: rule.RateLimit, LimitPPS: 500, Match: rule.Match{Dst: victim, Protocols: rule.Values(traffic.TCP), Length: rule.Between(40, 44),
+			TCPFlags: []rule.Flags{{synAck, synAck}, {traffic.RST, traffic.RST}}}},
 		"limit to 500 packets/s: TCP RST or SYN-ACK to 192.0.2.10, 40-44 bytes",
 		"dst host 192.0.2.10 and tcp and (tcp[13] & 0x12 = 0x12 or tcp[13] & 0x04 = 0x04) and (ip[2:2] >= 40 and ip[2:2] <= 44)",
 		"ip daddr 192.0.2.10 ip frag-off & 0x1fff == 0 meta l4proto tcp tcp flags & (syn|rst|ack) == { rst, syn|rst, syn|ack, rst|ack, syn|rst|ack } ip length 40-44 limit rate over 500/second drop",
 		"announce flow route { match { destination 192.0.2.10/32; protocol =6; tcp-flags [ syn&ack rst ]; packet-length >=40&<=44; } then { rate-limit 22000; } }",
 	}, {
-		Rule{Action: Drop, Match: Match{Dst: victim6, Protocols: Values(traffic.UDP), Fragments: LaterFragments, Length: Values(1280)}},
+		rule.Rule{Action: rule.Drop, Match: rule.Match{Dst: victim6, Protocols: rule.Values(traffic.UDP), Fragments: rule.LaterFragments, Length: rule.Values(1280)}},
 		"drop UDP to 2001:db8::/64, later fragments, 1280 bytes",
 		"dst net 2001:db8::/64 and (ip6[6] = 44 and ip6[40] = 17 and ip6[42:2] & 0xfff8 != 0) and ip6[4:2] = 1240",
 		"ip6 daddr 2001:db8::/64 frag frag-off != 0 meta l4proto udp ip6 length 1240 drop",
@@ -55,13 +57,13 @@ func TestForms(t *testing.T) {
 }
 
 func TestIDFollowsContent(t *testing.T) {
-	a := Rule{Action: Drop, Match: Match{Dst: victim, Protocols: Values(traffic.UDP), SrcPorts: Set{{54, 54}, {53, 53}}}}
+	a := rule.Rule{Action: rule.Drop, Match: rule.Match{Dst: victim, Protocols: rule.Values(traffic.UDP), SrcPorts: rule.Set{{Lo: 54, Hi: 54}, {Lo: 53, Hi: 53}}}}
 	b := a
-	b.SrcPorts = Between(53, 54)
+	b.SrcPorts = rule.Between(53, 54)
 	if a.ID() != b.ID() {
 		t.Error("the same match and action have two ids")
 	}
-	b.Action, b.LimitPPS = RateLimit, 10
+	b.Action, b.LimitPPS = rule.RateLimit, 10
 	if a.ID() == b.ID() {
 		t.Error("a drop and a limit share an id")
 	}
@@ -69,12 +71,12 @@ func TestIDFollowsContent(t *testing.T) {
 
 func TestRuleSurvivesJSON(t *testing.T) {
 	for seed := range uint64(100) {
-		want := newDice(seed, seed%2 == 0).rule()
+		want := ruletest.NewDice(seed, seed%2 == 0).Rule()
 		text, err := json.Marshal(want)
 		if err != nil {
 			t.Fatal(err)
 		}
-		var got Rule
+		var got rule.Rule
 		if err := json.Unmarshal(text, &got); err != nil || got.ID() != want.ID() {
 			t.Errorf("%v came back as %v, error %v", want, got, err)
 		}
@@ -82,38 +84,38 @@ func TestRuleSurvivesJSON(t *testing.T) {
 }
 
 func TestValidateNamesTheFault(t *testing.T) {
-	udp := Values(traffic.UDP)
-	for want, m := range map[string]Match{
+	udp := rule.Values(traffic.UDP)
+	for want, m := range map[string]rule.Match{
 		"destination":     {},
 		"IP version":      {Dst: victim, Sources: []netip.Prefix{victim6}},
-		"ports need":      {Dst: victim, DstPorts: Values(80)},
-		"protocol TCP":    {Dst: victim, Protocols: udp, Window: Values(0)},
-		"later fragments": {Dst: victim, Protocols: udp, SrcPorts: Values(53), Fragments: LaterFragments},
-		"TTL 0-300":       {Dst: victim, TTL: Between(0, 300)},
-		"IPv6 header":     {Dst: victim6, Length: Values(28)},
-		"ICMP type":       {Dst: victim6, Protocols: Values(traffic.ICMP), ICMPTypes: Values(8)},
+		"ports need":      {Dst: victim, DstPorts: rule.Values(80)},
+		"protocol TCP":    {Dst: victim, Protocols: udp, Window: rule.Values(0)},
+		"later fragments": {Dst: victim, Protocols: udp, SrcPorts: rule.Values(53), Fragments: rule.LaterFragments},
+		"TTL 0-300":       {Dst: victim, TTL: rule.Between(0, 300)},
+		"IPv6 header":     {Dst: victim6, Length: rule.Values(28)},
+		"ICMP type":       {Dst: victim6, Protocols: rule.Values(traffic.ICMP), ICMPTypes: rule.Values(8)},
 		"payload prefix":  {Dst: victim, Protocols: udp, Payload: make([]byte, 9)},
 	} {
-		if err := (Rule{Match: m, Action: Drop}).Validate(); err == nil || !strings.Contains(err.Error(), want) {
+		if err := (rule.Rule{Match: m, Action: rule.Drop}).Validate(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: error %v, want one about %q", m, err, want)
 		}
 	}
 }
 
 func TestFlowSpecNamesWhatItLacks(t *testing.T) {
-	for want, m := range map[string]Match{
-		"TTL":        {Dst: victim, TTL: Between(240, 255)},
-		"TCP window": {Dst: victim, Protocols: Values(traffic.TCP), Window: Values(0)},
-		"payload":    {Dst: victim, Protocols: Values(traffic.UDP), Payload: []byte("HTTP")},
+	for want, m := range map[string]rule.Match{
+		"TTL":        {Dst: victim, TTL: rule.Between(240, 255)},
+		"TCP window": {Dst: victim, Protocols: rule.Values(traffic.TCP), Window: rule.Values(0)},
+		"payload":    {Dst: victim, Protocols: rule.Values(traffic.UDP), Payload: []byte("HTTP")},
 	} {
-		if form, err := (Rule{Match: m, Action: Drop}).FlowSpec(); form != "" || err == nil || !strings.Contains(err.Error(), want) {
+		if form, err := (rule.Rule{Match: m, Action: rule.Drop}).FlowSpec(); form != "" || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %q and error %v, want an error about %s", form, err, want)
 		}
 	}
 }
 
 func TestFlowSpecHasOneLinePerSource(t *testing.T) {
-	r := Rule{Action: Drop, Match: Match{Dst: victim}}
+	r := rule.Rule{Action: rule.Drop, Match: rule.Match{Dst: victim}}
 	for _, p := range []string{"203.0.113.0/24", "198.51.100.7/32", "203.0.113.9/32"} {
 		r.Sources = append(r.Sources, netip.MustParsePrefix(p))
 	}
@@ -125,12 +127,12 @@ func TestFlowSpecHasOneLinePerSource(t *testing.T) {
 }
 
 func TestWithoutAgreesWithAllows(t *testing.T) {
-	d := newDice(3, false)
+	d := ruletest.NewDice(3, false)
 	for range 2000 {
-		a, b := d.set(somePorts), d.set(somePorts)
+		a, b := d.Set(ruletest.Ports), d.Set(ruletest.Ports)
 		rest := a.Without(b)
-		has := func(s Set, v uint16) bool { return len(s) > 0 && s.Allows(v) }
-		for _, port := range somePorts {
+		has := func(s rule.Set, v uint16) bool { return len(s) > 0 && s.Allows(v) }
+		for _, port := range ruletest.Ports {
 			for _, v := range []uint16{port - 1, port, port + 1} {
 				if has(rest, v) != (has(a, v) && !has(b, v)) {
 					t.Fatalf("%v without %v is %v, which is wrong for %d", a, b, rest, v)

@@ -1,4 +1,5 @@
-package rule
+// Package ruletest draws random rules and packets, for tests that compare the forms of a rule.
+package ruletest
 
 import (
 	"encoding/binary"
@@ -6,21 +7,27 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/weir/weir/internal/rule"
 	"github.com/weir/weir/internal/traffic"
 )
 
-// dice draws rules and packets from the same few values, so that they often meet.
-type dice struct {
+// Dice draws rules and packets from the same few values, so that they often meet.
+type Dice struct {
 	*rand.Rand
 	ipv6 bool
 }
 
-func newDice(seed uint64, ipv6 bool) dice { return dice{rand.New(rand.NewPCG(seed, 1)), ipv6} }
+// NewDice draws for one IP version.
+func NewDice(seed uint64, ipv6 bool) Dice { return Dice{rand.New(rand.NewPCG(seed, 1)), ipv6} }
 
-func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
+func pick[T any](d Dice, from ...T) T { return from[d.IntN(len(from))] }
+
+// Ports are the ports and windows that are drawn.
+var Ports = []uint16{0, 53, 54, 443, 0x6000, 65535}
+
+const fragmentHeader = 44
 
 var (
-	somePorts    = []uint16{0, 53, 54, 443, 0x6000, 65535}
 	someTTLs     = []uint16{1, 64, 65, 255}
 	someTypes    = []uint16{0, 3, 8, 0x60, 128}
 	someLengths  = []uint16{28, 40, 44, 48, 60, 64, 80, 1500}
@@ -28,54 +35,56 @@ var (
 	someFlags    = []uint8{0, traffic.SYN, traffic.SYN | traffic.ACK, traffic.RST, traffic.ACK | traffic.PSH, 0xff}
 )
 
-func (d dice) address() netip.Addr {
+func (d Dice) address() netip.Addr {
 	if d.ipv6 {
 		return netip.MustParseAddr(pick(d, "2001:db8::1", "2001:db8::2", "2001:db8:1::1"))
 	}
 	return netip.MustParseAddr(pick(d, "192.0.2.1", "192.0.2.2", "198.51.100.1"))
 }
 
-func (d dice) prefix() netip.Prefix {
+func (d Dice) prefix() netip.Prefix {
 	a := d.address()
 	return netip.PrefixFrom(a, a.BitLen()-pick(d, 0, 0, 8, 11))
 }
 
-func (d dice) protocol() uint8 {
-	icmp := ICMPProtocol(d.prefix())
+func (d Dice) protocol() uint8 {
+	icmp := rule.ICMPProtocol(d.prefix())
 	return pick(d, traffic.TCP, traffic.TCP, traffic.UDP, traffic.UDP, icmp, traffic.GRE)
 }
 
-func (d dice) sometimes() bool { return d.IntN(4) == 0 }
+func (d Dice) sometimes() bool { return d.IntN(4) == 0 }
 
-func (d dice) set(from []uint16) Set {
-	var s Set
+// Set draws ranges between the values, and most often none.
+func (d Dice) Set(from []uint16) rule.Set {
+	var s rule.Set
 	for more := d.sometimes(); more; more = d.IntN(2) == 0 {
 		a := pick(d, from...)
 		b := pick(d, a, pick(d, from...))
-		s = append(s, Range{min(a, b), max(a, b)})
+		s = append(s, rule.Range{Lo: min(a, b), Hi: max(a, b)})
 	}
 	return s
 }
 
-func (d dice) rule() Rule {
+// Rule draws a valid drop or rate limit.
+func (d Dice) Rule() rule.Rule {
 	for {
-		r := Rule{Action: Drop, Match: Match{Dst: d.prefix(), Length: d.set(someLengths), TTL: d.set(someTTLs)}}
+		r := rule.Rule{Action: rule.Drop, Match: rule.Match{Dst: d.prefix(), Length: d.Set(someLengths), TTL: d.Set(someTTLs)}}
 		if d.sometimes() {
-			r.Action, r.LimitPPS = RateLimit, 1+d.Uint64N(100000)
+			r.Action, r.LimitPPS = rule.RateLimit, 1+d.Uint64N(100000)
 		}
 		for more := d.sometimes(); more; more = d.IntN(2) == 0 {
 			r.Sources = append(r.Sources, d.prefix())
 		}
 		if r.LimitPPS%3 == 1 {
-			r.LimitPPS, r.LimitBPS = 0, MinLimitBPS*r.LimitPPS
+			r.LimitPPS, r.LimitBPS = 0, rule.MinLimitBPS*r.LimitPPS
 		}
 		for more := d.sometimes(); more; more = d.IntN(2) == 0 {
 			r.Except = append(r.Except, d.prefix())
 		}
 		if d.IntN(2) == 0 {
-			r.Fragments = Fragments(d.IntN(8))
+			r.Fragments = rule.Fragments(d.IntN(8))
 		}
-		r.Protocols = pick(d, Values(d.protocol()), Values(d.protocol()), Values(d.protocol()), d.set([]uint16{0, 1, 6, 17, 47, 255}))
+		r.Protocols = pick(d, rule.Values(d.protocol()), rule.Values(d.protocol()), rule.Values(d.protocol()), d.Set([]uint16{0, 1, 6, 17, 47, 255}))
 		d.addTransportTerms(&r.Match)
 		if r.Validate() == nil {
 			return r
@@ -83,37 +92,37 @@ func (d dice) rule() Rule {
 	}
 }
 
-func (d dice) addTransportTerms(m *Match) {
+func (d Dice) addTransportTerms(m *rule.Match) {
 	switch {
 	case m.Protocols.Is(traffic.TCP):
-		m.SrcPorts, m.DstPorts, m.Window = d.set(somePorts), d.set(somePorts), d.set(somePorts)
+		m.SrcPorts, m.DstPorts, m.Window = d.Set(Ports), d.Set(Ports), d.Set(Ports)
 		for range d.IntN(3) {
 			mask := pick(d, someFlags[1:]...) | pick(d, someFlags...)
-			m.TCPFlags = append(m.TCPFlags, Flags{mask, mask & pick(d, someFlags...)})
+			m.TCPFlags = append(m.TCPFlags, rule.Flags{Mask: mask, Value: mask & pick(d, someFlags...)})
 		}
 	case m.Protocols.Is(traffic.UDP):
-		m.SrcPorts, m.DstPorts = d.set(somePorts), d.set(somePorts)
+		m.SrcPorts, m.DstPorts = d.Set(Ports), d.Set(Ports)
 		if d.IntN(2) == 0 {
-			m.Payload = pick(d, somePayloads...)[:d.IntN(MaxPayload+1)]
+			m.Payload = pick(d, somePayloads...)[:d.IntN(rule.MaxPayload+1)]
 		}
-	case m.Protocols.Is(ICMPProtocol(m.Dst)):
-		m.ICMPTypes, m.ICMPCodes = append(d.set(someTypes), d.set(someTypes)...), d.set(someTypes)
+	case m.Protocols.Is(rule.ICMPProtocol(m.Dst)):
+		m.ICMPTypes, m.ICMPCodes = append(d.Set(someTypes), d.Set(someTypes)...), d.Set(someTypes)
 	}
 }
 
-// packet is an IP packet and what the decoder would make of it.
-type packet struct {
-	bytes  []byte
-	sample traffic.Sample
+// Packet is an IP packet and what the decoder would make of it.
+type Packet struct {
+	Bytes  []byte
+	Sample traffic.Sample
 }
 
 var be = binary.BigEndian
 
-// packets draws n packets, with up to this many IPv6 option headers each.
-func (d dice) packets(n, options int) []packet {
-	out := make([]packet, n)
+// Packets draws n packets, with up to this many IPv6 option headers each.
+func (d Dice) Packets(n, options int) []Packet {
+	out := make([]Packet, n)
 	for i := range out {
-		s := &out[i].sample
+		s := &out[i].Sample
 		s.Src, s.Dst = traffic.AddrFrom(d.address()), traffic.AddrFrom(d.address())
 		s.Proto, s.TTL = d.protocol(), uint8(pick(d, someTTLs...))
 		s.Fragment = pick(d, traffic.Whole, traffic.Whole, traffic.FirstFragment, traffic.LaterFragment)
@@ -123,16 +132,16 @@ func (d dice) packets(n, options int) []packet {
 			read = &traffic.Sample{Record: s.Record}
 		}
 		if body := d.transport(read); d.ipv6 {
-			out[i].bytes = d.ipv6Packet(s, body, d.IntN(options+1))
+			out[i].Bytes = d.ipv6Packet(s, body, d.IntN(options+1))
 		} else {
-			out[i].bytes = d.ipv4Packet(s, body)
+			out[i].Bytes = d.ipv4Packet(s, body)
 		}
-		s.IPLen = uint16(len(out[i].bytes))
+		s.IPLen = uint16(len(out[i].Bytes))
 	}
 	return out
 }
 
-func (d dice) transport(s *traffic.Sample) []byte {
+func (d Dice) transport(s *traffic.Sample) []byte {
 	payload := pick(d, somePayloads...)[:pick(d, 0, 0, 3, 4, 8, 9)]
 	s.Captured = uint16(len(payload))
 	copy(s.Head[:], payload)
@@ -142,12 +151,12 @@ func (d dice) transport(s *traffic.Sample) []byte {
 		return append(header, payload...)
 	case traffic.TCP:
 		header = make([]byte, 20)
-		s.TCPFlags, s.Window = pick(d, someFlags...), pick(d, somePorts...)
+		s.TCPFlags, s.Window = pick(d, someFlags...), pick(d, Ports...)
 		header[12], header[13] = 5<<4, s.TCPFlags
 		be.PutUint16(header[14:], s.Window)
 		fallthrough
 	case traffic.UDP:
-		s.SrcPort, s.DstPort = pick(d, somePorts...), pick(d, somePorts...)
+		s.SrcPort, s.DstPort = pick(d, Ports...), pick(d, Ports...)
 		be.PutUint16(header, s.SrcPort)
 		be.PutUint16(header[2:], s.DstPort)
 		be.PutUint16(header[4:], uint16(len(header)+len(payload)))
@@ -159,7 +168,7 @@ func (d dice) transport(s *traffic.Sample) []byte {
 	return append(header, payload...)
 }
 
-func (d dice) ipv4Packet(s *traffic.Sample, body []byte) []byte {
+func (d Dice) ipv4Packet(s *traffic.Sample, body []byte) []byte {
 	header := make([]byte, pick(d, 20, 20, 24))
 	header[0], header[8], header[9] = 0x40|byte(len(header)/4), s.TTL, s.Proto
 	be.PutUint16(header[2:], uint16(len(header)+len(body)))
@@ -174,7 +183,7 @@ func (d dice) ipv4Packet(s *traffic.Sample, body []byte) []byte {
 	return append(header, body...)
 }
 
-func (d dice) ipv6Packet(s *traffic.Sample, body []byte, options int) []byte {
+func (d Dice) ipv6Packet(s *traffic.Sample, body []byte, options int) []byte {
 	next := s.Proto
 	if s.Fragment != traffic.Whole {
 		header := []byte{next, 0, 0, 1, 0, 0, 0, 7}
@@ -192,11 +201,11 @@ func (d dice) ipv6Packet(s *traffic.Sample, body []byte, options int) []byte {
 	return slices.Concat(header, []byte{next, s.TTL}, s.Src.Netip().AsSlice(), s.Dst.Netip().AsSlice(), body)
 }
 
-// matching returns the places of the packets that the matcher accepts.
-func matching(r Rule, packets []packet) []int {
+// Matching returns the places of the packets that the matcher accepts.
+func Matching(r rule.Rule, packets []Packet) []int {
 	var places []int
 	for i := range packets {
-		if r.Matches(&packets[i].sample) {
+		if r.Matches(&packets[i].Sample) {
 			places = append(places, i)
 		}
 	}

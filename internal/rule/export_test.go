@@ -1,0 +1,5 @@
+package rule
+
+const MaxOptionHeaders = maxOptionHeaders
+
+var Each = each[Rule]
