@@ -15,7 +15,7 @@ const (
 )
 
 // mostRules is the greatest MaxRules. The maps are sized for it, so that a change needs no new program.
-const mostRules = 10_000
+const mostRules = 4096
 
 // Config says where the program is attached.
 type Config struct {
