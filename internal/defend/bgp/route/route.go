@@ -55,7 +55,9 @@ func (r Route) overrides(other Route) bool {
 }
 
 // Same reports whether two routes with one key do the same.
-func (r Route) Same(other Route) bool { return r.Action == other.Action && r.BytesPerSecond() == other.BytesPerSecond() }
+func (r Route) Same(other Route) bool {
+	return r.Action == other.Action && r.BytesPerSecond() == other.BytesPerSecond()
+}
 
 // serves reports whether r does all that is wanted of a route with its key.
 func (r Route) serves(wanted Route) bool { return r.Same(wanted) || r.Filters() && r.overrides(wanted) }
