@@ -61,7 +61,7 @@ func slowest(r *rule.Rule) {
 		low := rule.Values(50 + 2*i)
 		r.SrcPorts, r.DstPorts, r.Length = append(r.SrcPorts, low...), append(r.DstPorts, low...), append(r.Length, low...)
 	}
-	for a := r.Dst.Addr(); len(r.Sources) < 128; {
+	for a := r.Dst.Addr(); len(r.Sources) < 32; {
 		a = a.Next().Next()
 		r.Sources = append(r.Sources, netip.PrefixFrom(a, a.BitLen()))
 	}

@@ -36,8 +36,8 @@ func TestProgramAgreesWithDecoderOnDamagedFrames(t *testing.T) {
 	for seed := range uint64(60) {
 		d := ruletest.NewDice(seed, seed%2 == 0)
 		var plan defend.Plan
-		for size := []int{1, 3, 30}[seed%3]; len(plan.Orders) < size; {
-			if m := d.Rule().Match; size < 30 || len(m.Protocols) > 0 && m.Reads() != 0 {
+		for size := []int{1, 3, 50}[seed%3]; len(plan.Orders) < size; {
+			if m := d.Rule().Match; size < 50 || len(m.Protocols) > 0 && m.Reads() != 0 {
 				plan.Orders = append(plan.Orders, planOf(rule.Rule{Match: m, Action: rule.Drop}).Orders...)
 			}
 		}

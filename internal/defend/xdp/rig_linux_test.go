@@ -75,7 +75,7 @@ func (r *rig) read() map[string]defend.Reading {
 // drops runs the program on a frame so many times, and gives the last verdict.
 func (r *rig) drops(frame []byte, times int) bool {
 	r.t.Helper()
-	verdict, _, err := r.enforcer.program.Benchmark(frame, times, nil)
+	verdict, _, err := r.program.Benchmark(frame, times, nil)
 	must(r.t, err)
 	return verdict == 1
 }

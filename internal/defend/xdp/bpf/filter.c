@@ -164,7 +164,7 @@ int weir(struct xdp_md *ctx)
 	WALK(try_spare, &w, 6);
 	if (w.spared)
 		return XDP_PASS;
-	WALK(try_order, &w, 12);
+	WALK(try_order, &w, 33);
 	if (!w.dropped)
 		return XDP_PASS;
 	count(ctx, &w.p, w.slot, w.now);
