@@ -61,7 +61,7 @@ func TestExaBGPFeedsRouterThroughRestarts(t *testing.T) {
 	b := l.bird(behindExaBGP)
 	cfg, dir := l.exabgpConfig()
 	cfg.Divert.Communities = []string{"4200000000:1:2"}
-	want := slices.Concat(sampleRoutes[:4], []string{sampleRoutes[4]+" (4200000000, 1, 2)", sampleRoutes[5]+" (4200000000, 1, 2)"})
+	want := slices.Concat(sampleRoutes[:4], []string{sampleRoutes[4] + " (4200000000, 1, 2)", sampleRoutes[5] + " (4200000000, 1, 2)"})
 	daemon := l.exabgp(dir)
 	e := l.applyThroughExaBGP(cfg, dir, planOf(sampleRules...))
 	b.await(want...)
