@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -33,6 +34,9 @@ func TestMain(m *testing.M) {
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		log.Panicf("build weir: %v\n%s", err, out)
+	}
+	if err := flag.Set("test.parallel", "5"); err != nil { // the daemon's tests mostly wait
+		log.Panic(err)
 	}
 	m.Run()
 }

@@ -133,3 +133,10 @@ func (n *Network) Close() {
 		}
 	}
 }
+
+// Move has the client visit from another address from now on.
+func (n *Network) Move() error {
+	const other = "192.0.2.66"
+	return cmp.Or(n.Router.IP("route add "+other+" via "+Client.String()),
+		n.client.IP("addr add "+other+"/32 dev eth0", "route change default via 192.0.2.1 src "+other))
+}

@@ -23,16 +23,16 @@ type Flood struct {
 	Victim netip.Addr
 }
 
-// Generate returns two seconds of a scenario's attack. One seed gives the same victim in every scenario.
-func Generate(name string, seed uint64) (Flood, error) {
-	s, err := scenario.New(name, scenario.Options{Seed: seed, Start: scenario.AlreadyRunning, Background: scenario.NoBackground, Duration: 2 * time.Second})
+// Generate returns that many frames of a scenario's attack. One seed gives the same victim in every scenario.
+func Generate(name string, seed uint64, frames int) (Flood, error) {
+	s, err := scenario.New(name, scenario.Options{Seed: seed, Start: scenario.AlreadyRunning, Background: scenario.NoBackground, Duration: time.Minute, Rate: 20_000})
 	if err != nil {
 		return Flood{}, err
 	}
 	f := Flood{Own: s.Networks()[0]}
 	truth := s.Play(scenario.AttackOnly, func(frame scenario.Frame) bool {
 		f.Frames = append(f.Frames, slices.Clone(frame.Data))
-		return true
+		return len(f.Frames) < frames
 	})
 	if f.Victim = truth.Attacks[0].Target.Addr(); !truth.Attacks[0].Target.IsSingleIP() {
 		f.Victim = f.Victim.Next()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"math"
 	"net/netip"
 	"os"
 	"slices"
@@ -12,7 +13,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/bench/siege"
-	"github.com/weir/weir/internal/incident"
 )
 
 const (
@@ -40,7 +40,7 @@ func (b *bench) defence(ctx context.Context) error {
 	for _, attack := range []string{"ntp-reflection", "dns-reflection", "udp-flood", "fragment-flood", "carpet-bombing", "ntp-reflection, then cldap-reflection", "ssdp-reflection, then icmp-flood", "syn-flood"} {
 		var waves []siege.Flood
 		for name := range strings.SplitSeq(attack, ", then ") {
-			f, err := siege.Generate(name, b.seed)
+			f, err := siege.Generate(name, b.seed, siegeRate*int(wave/time.Second))
 			if err != nil {
 				return err
 			}
@@ -59,11 +59,14 @@ func (b *bench) defence(ctx context.Context) error {
 			if defence == "none" || defence == "blackhole" {
 				after = ""
 			}
-			t.row(attack, defence, after, incident.Percent(o.dropped), incident.Percent(o.served))
+			t.row(attack, defence, after, percent(o.dropped), percent(o.served))
 		}
 	}
 	return nil
 }
+
+// percent never rounds up.
+func percent(share float64) string { return fmt.Sprintf("%.1f%%", math.Floor(1000*share)/10) }
 
 func (b *bench) besiege(ctx context.Context, waves []siege.Flood, defence string) (o outcome, err error) {
 	dir, err := os.MkdirTemp(b.scratch, "siege")

@@ -9,8 +9,8 @@ import (
 )
 
 // softMemoryLimit makes the collector work harder before it lets the heap double. The tables
-// have fixed sizes that come to less.
-const softMemoryLimit = 108 << 20
+// have fixed sizes that come to less, and the program itself takes about 35 MiB.
+const softMemoryLimit = 92 << 20
 
 func main() {
 	if os.Getenv("GOMEMLIMIT") == "" {
