@@ -90,7 +90,7 @@ func (d *daemon) kill() {
 
 func (d *daemon) waitFor(what string, holds func() bool) {
 	d.t.Helper()
-	for deadline := time.Now().Add(2 * hangAfter); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(80 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			d.t.Fatalf("gave up waiting for %s; alerts:\n%.2000s", what, d.read("alerts"))
 		}

@@ -69,7 +69,7 @@ func (f *fort) flood(frames [][]byte) (stop func()) {
 	return stop
 }
 
-func (f *fort) measures() []measure { return fetch[struct{ Rules []measure }](f.daemon, "/rules").Rules }
+func (f *fort) measures() []measure { return fetch[struct{ Measures []measure }](f.daemon, "/rules").Measures }
 
 func (f *fort) waitForMeasure(state, text string) (found measure) {
 	f.t.Helper()
@@ -228,7 +228,8 @@ func TestImitationCutsNobodyOff(t *testing.T) {
 			f.waitForAlert("start")
 			time.Sleep(8 * time.Second)
 			f.wantServed(since)
-			if slices.ContainsFunc(f.measures(), func(m measure) bool { return m.Rule.Action == "drop" }) {
+			t.Log(f.measures())
+			if all := f.measures(); slices.ContainsFunc(all, func(m measure) bool { return m.Rule.Action == "drop" }) || len(all) == 0 && name != "the resolver" {
 				t.Errorf("weir says:\n%s", f.weir("rules").stdout)
 			}
 		})
