@@ -204,13 +204,11 @@ func TestNewClientsConnectThroughASYNFloodThatLooksLikeThem(t *testing.T) {
 
 func TestImitationCutsNobodyOff(t *testing.T) {
 	t.Parallel()
-	udp := func(ip *layers.IPv4, from, to, size int) []gopacket.SerializableLayer {
-		ip.Protocol, ip.SrcIP = layers.IPProtocolUDP, siege.Client.AsSlice()
-		return []gopacket.SerializableLayer{&layers.UDP{SrcPort: layers.UDPPort(from), DstPort: layers.UDPPort(to)}, gopacket.Payload(make([]byte, size))}
-	}
 	for name, build := range map[string]func(*rand.Rand, *layers.IPv4) []gopacket.SerializableLayer{
 		"the resolver": func(random *rand.Rand, ip *layers.IPv4) []gopacket.SerializableLayer {
-			return udp(ip, 53, 1024+random.IntN(30000), 40+random.IntN(40))
+			ip.Protocol, ip.SrcIP = layers.IPProtocolUDP, siege.Client.AsSlice()
+			answer := append([]byte{byte(random.Uint32()), byte(random.Uint32()), 0x85, 0x80, 0, 1, 0, 1}, make([]byte, 32+random.IntN(40))...)
+			return []gopacket.SerializableLayer{&layers.UDP{SrcPort: 53, DstPort: layers.UDPPort(32768 + random.IntN(28000))}, gopacket.Payload(answer)}
 		},
 		"a client": func(random *rand.Rand, ip *layers.IPv4) []gopacket.SerializableLayer {
 			ip.SrcIP = siege.Client.AsSlice()
@@ -228,7 +226,6 @@ func TestImitationCutsNobodyOff(t *testing.T) {
 			f.waitForAlert("start")
 			time.Sleep(8 * time.Second)
 			f.wantServed(since)
-			t.Log(f.measures())
 			if all := f.measures(); slices.ContainsFunc(all, func(m measure) bool { return m.Rule.Action == "drop" }) || len(all) == 0 && name != "the resolver" {
 				t.Errorf("weir says:\n%s", f.weir("rules").stdout)
 			}

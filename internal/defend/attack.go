@@ -84,8 +84,7 @@ func (d *Defender) defend(c *attack, now time.Time) {
 		return taken
 	}
 	ladder := c.stance.ladderFor(&c.Incident)
-	proposals := slices.DeleteFunc(slices.Clone(c.Rules), func(p incident.Rule) bool { return p.AttackShare < leastShare })
-	for _, p := range proposals {
+	for _, p := range c.Rules {
 		taken := false
 		for _, rung := range ladder {
 			if !taken || slices.Contains(c.climbed, rung) {
@@ -96,7 +95,7 @@ func (d *Defender) defend(c *attack, now time.Time) {
 	if d.failing(c, now) {
 		for _, rung := range ladder {
 			var steps []step
-			for _, p := range proposals {
+			for _, p := range c.Rules {
 				steps = append(steps, d.filterSteps(rung, p, &c.Incident)...)
 			}
 			if rung.lastResort() {

@@ -70,6 +70,8 @@ type step struct {
 func (d *Defender) filterSteps(rung Rung, p incident.Rule, inc *incident.Incident) (steps []step) {
 	r, reason := cautious(p, inc)
 	switch {
+	case p.AttackShare < leastShare && (rung != SYNProxyRung || len(r.Except) == 0): // a proxy needs no exceptions
+		return nil
 	case rung == SYNProxyRung && inc.Direction == incident.Inbound && opensConnections(&r.Match) && !p.SourcesProven:
 		r, reason = rule.Rule{Action: rule.SYNProxy, Match: rule.Match{Dst: r.Dst, Protocols: r.Protocols, DstPorts: r.DstPorts}}, ""
 		if len(r.DstPorts) == 0 {

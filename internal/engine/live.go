@@ -51,7 +51,7 @@ type lane struct {
 
 // NewLive returns an engine that has seen nothing.
 func NewLive(source live.Source, s Settings, seed uint64) (*Live, error) {
-	cfg := meter.Config{Seed: seed}
+	cfg := meter.Config{Seed: seed, Intakes: source.Lanes()}
 	p, err := newPipeline(cfg)
 	if err != nil {
 		return nil, err

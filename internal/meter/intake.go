@@ -24,6 +24,7 @@ type Intake struct {
 
 	random   rand.PCG
 	thinning thinning
+	intakes  uint64
 	nextTick int64
 
 	// There is room for the packets inside a tunnel to stay with their carrier.
@@ -36,7 +37,7 @@ type Intake struct {
 func NewIntake(cfg Config) *Intake {
 	return &Intake{
 		Flows:  flow.NewTable(flow.NewHasher(cfg.Seed)),
-		random: *rand.NewPCG(cfg.Seed, 2), thinning: thinning{stride: 1, drawnAt: 1},
+		random: *rand.NewPCG(cfg.Seed, 2), thinning: thinning{stride: 1, drawnAt: 1}, intakes: uint64(max(cfg.Intakes, 1)),
 	}
 }
 
@@ -49,7 +50,7 @@ func (in *Intake) Take(b *traffic.Batch, l *Load) {
 		now := in.Clock.advance(rest)
 		if now >= in.nextTick {
 			in.nextTick = now - now%TickLength + TickLength
-			in.thinning.adapt(in.Records)
+			in.thinning.adapt(in.Records, in.intakes)
 		}
 		n, tunnels := in.Clock.run(rest, in.nextTick, in.times[:blockSize])
 		for ; rest[n-1].Has(traffic.MarkCarrier); n++ {

@@ -21,6 +21,8 @@ type Config struct {
 	Trusted []netip.Prefix
 	// RunLength is how many consecutive packets a suspect keeps. Zero means DefaultRunLength.
 	RunLength int
+	// Intakes is how many share the traffic. Zero means one.
+	Intakes int
 	// Seed keys the hashes and the sampling. The same seed and records give the same result.
 	Seed uint64
 }

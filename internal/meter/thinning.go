@@ -33,7 +33,8 @@ func (t *thinning) take(random *rand.PCG) (weight uint32, skip int32) {
 
 // adapt sets the stride for the rate of the tick that has ended. It stays small until more records
 // have come than the reservoir holds, so that a short capture's rules are checked on every packet.
-func (t *thinning) adapt(records uint64) {
-	wanted := min(uint64(t.seen)/routinePerTick, 4*(records/reservoirSize), widestThinning)
+// The meter is fed by that many intakes like this one.
+func (t *thinning) adapt(records, intakes uint64) {
+	wanted := min(intakes*uint64(t.seen)/routinePerTick, 4*(intakes*records/reservoirSize), widestThinning)
 	t.stride, t.seen = 1<<bits.Len64(wanted/2), 0
 }
