@@ -69,7 +69,9 @@ func (f *fort) flood(frames [][]byte) (stop func()) {
 	return stop
 }
 
-func (f *fort) measures() []measure { return fetch[struct{ Measures []measure }](f.daemon, "/rules").Measures }
+func (f *fort) measures() []measure {
+	return fetch[struct{ Measures []measure }](f.daemon, "/rules").Measures
+}
 
 func (f *fort) waitForMeasure(state, text string) (found measure) {
 	f.t.Helper()
@@ -165,7 +167,9 @@ func (f *fort) forged(build func(random *rand.Rand, ip *layers.IPv4) []gopacket.
 	for range 100_000 {
 		ip := &layers.IPv4{Version: 4, TTL: 64, SrcIP: net.IPv4(100, 64+byte(random.IntN(64)), byte(random.Uint32()), byte(random.Uint32())), DstIP: f.Victim.AsSlice()}
 		upper := build(random, ip)
-		if l, ok := upper[0].(interface{ SetNetworkLayerForChecksum(gopacket.NetworkLayer) error }); ok {
+		if l, ok := upper[0].(interface {
+			SetNetworkLayerForChecksum(gopacket.NetworkLayer) error
+		}); ok {
 			check(f.t, l.SetNetworkLayerForChecksum(ip))
 		}
 		buffer := gopacket.NewSerializeBuffer()

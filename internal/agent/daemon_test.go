@@ -16,9 +16,9 @@ import (
 	"github.com/weir/weir/internal/source/scenario"
 )
 
-func flood(t *testing.T) (*capture.Reader, scenario.Truth) {
-	path, truth := generate(t, "syn-flood", scenario.Options{Seed: 1})
-	return open(t, path), truth
+func flood(t *testing.T) *capture.Reader {
+	path, _ := generate(t, "syn-flood", scenario.Options{Seed: 1})
+	return open(t, path)
 }
 
 const alertFile = "receivers: [{name: file, file: alerts.jsonl}]\n"
@@ -32,7 +32,7 @@ func (r *rig) waitForAlerts(phases ...string) {
 }
 
 func TestEveryAgentComesBackFromAPanic(t *testing.T) {
-	frames, _ := flood(t)
+	frames := flood(t)
 	poison := bus.Topic[int]{Name: "poison"}
 	r := newRig(t, frames, alertFile)
 	for _, s := range r.shells {
@@ -53,7 +53,7 @@ func TestEveryAgentComesBackFromAPanic(t *testing.T) {
 }
 
 func TestJournalRecoversWhatTheArchivistMissed(t *testing.T) {
-	frames, _ := flood(t)
+	frames := flood(t)
 	r := newRig(t, frames, alertFile)
 	lost := incident.Event{Phase: incident.End, Revision: 2, Receivers: []string{"file"}, Incident: incident.Incident{ID: "lost", State: incident.Ended}}
 	check(t, events.Keep(r.bus, lost))
@@ -72,7 +72,7 @@ func TestJournalRecoversWhatTheArchivistMissed(t *testing.T) {
 }
 
 func TestVerdictLeadsToPromotionAndRollback(t *testing.T) {
-	frames, _ := flood(t)
+	frames := flood(t)
 	r := newRig(t, frames, "").start()
 	id := r.finish()[0].ID
 	judge := func(v incident.Verdict, counter string) {

@@ -154,10 +154,10 @@ func (d *Defender) failing(c *attack, now time.Time) bool {
 	}
 	passing, allowed, upstream := c.pps, 0.0, false
 	for _, m := range c.measures {
-		switch {
-		case m.State == incident.Observed, m.State == incident.Awaiting:
+		switch m.State {
+		case incident.Observed, incident.Awaiting:
 			passing, upstream = passing-m.share*c.pps, upstream || m.post.Drops == Invisible // it is taken to work
-		case m.State == incident.InForce:
+		case incident.InForce:
 			passing, allowed = passing-m.rate, allowed+1.5*float64(m.Rule.LimitPPS)
 		}
 	}

@@ -145,7 +145,8 @@ func (s *scene) run(seconds int, pps float64, dropped uint64) {
 		if err != nil {
 			s.t.Fatal(err)
 		}
-		for _, s.latest = range reports {
+		if len(reports) > 0 {
+			s.latest = reports[len(reports)-1]
 		}
 	}
 }

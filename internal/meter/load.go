@@ -74,7 +74,9 @@ func Merge(loads []*Load, visit func(*Load)) {
 		rest := rests[first]
 		n := len(rest)
 		if rival != math.MaxInt64 {
-			for n = 0; n < len(rest) && (n < stretch && rest[n].Time <= rival+slack || rest[n-1].Has(traffic.MarkCarrier)); n++ {
+			n = 1
+			for n < len(rest) && (n < stretch && rest[n].Time <= rival+slack || rest[n-1].Has(traffic.MarkCarrier)) {
+				n++
 			}
 		}
 		for i := 0; i < n && rest[i].Time < part.until; i++ {

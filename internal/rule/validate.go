@@ -13,9 +13,10 @@ import (
 
 // The bounds of a rule. The least limit in bits passes a full packet a second.
 const (
-	MaxSources               = 1024
-	MaxLimitPPS              = 100_000_000
-	MinLimitBPS, MaxLimitBPS = 16_000, 100_000_000_000
+	MaxSources  = 1024
+	MaxLimitPPS = 100_000_000
+	MinLimitBPS = 16_000
+	MaxLimitBPS = 100_000_000_000
 )
 
 // interfaceName leaves out the characters that mean something to nft.
