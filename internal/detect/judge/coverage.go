@@ -11,7 +11,7 @@ import (
 
 const (
 	// leakMemory is how long a packet that no rule matched counts as part of the present.
-	leakMemory = second
+	leakMemory = 2 * second
 	maxLeaks   = 512
 	// A rule that has matched nothing for idleRule is no longer proposed.
 	idleRule = 60 * second

@@ -14,11 +14,11 @@ import (
 const (
 	// What gets past the rules is mined from leakRate packets a second over twice the usual, if that
 	// is leakShare of the attack. It takes enoughLeaks samples or, once leakWait has passed, fewLeaks.
-	leakRate, leakShare   = 200, 0.005
-	enoughLeaks, fewLeaks = 100, 24
+	leakRate, leakShare   = 50, 0.002
+	enoughLeaks, fewLeaks = 100, 16
 	leakWait              = 4 * meter.TickLength
 	// leastGain is the share of the leak that a further rule must match.
-	leastGain = 0.1
+	leastGain = 0.2
 	maxRules  = 16
 
 	// The pause after mining doubles for as long as something goes on leaking.
@@ -66,7 +66,7 @@ func (j *Judge) problemOf(d *dossier) (problem mine.Problem, ok bool) {
 			return problem, false
 		}
 	}
-	if now-c.minedAt > c.pause+2*leakMemory {
+	if now-c.minedAt > c.pause+leakMemory {
 		c.pause = 0
 	}
 	c.minedAt, c.pause, c.target = now, min(max(2*c.pause, firstPause), longestMiningPause), d.target
