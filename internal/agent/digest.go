@@ -21,9 +21,9 @@ const (
 	// maxDigest brings a summary forward, when a replay runs through many minutes in a second.
 	maxDigest = 4096
 
-	// Baselines go out a few at a time, so a full table takes about five minutes.
+	// Baselines go out a few at a time, so a full table takes about ten minutes.
 	baselinePause   = 5 * time.Second
-	baselinesAtOnce = 256
+	baselinesAtOnce = 128
 )
 
 // rollups sums traffic by minute and target.
@@ -57,7 +57,7 @@ type digest struct {
 	sentAt, exportedAt  time.Time
 	baselines           int
 	dropped, unexamined uint64
-	finished            bool
+	finished, stopping  bool
 }
 
 func newDigest() digest { return digest{traffic: rollups{}} }
@@ -68,15 +68,28 @@ func (d *digest) add(s *meter.Second) {
 	}
 	d.latest, d.latestAt = s.All, time.Now()
 	note(netip.Prefix{}, s.All)
-	// Many small packets are as much of a load as a few large ones.
-	const packetCost = 500
-	slices.SortFunc(s.Hosts, func(a, b meter.HostVolume) int {
-		return cmp.Compare(b.Bytes+packetCost*b.Packets, a.Bytes+packetCost*a.Packets)
-	})
-	for _, h := range s.Hosts[:min(len(s.Hosts), busiestHosts)] {
+	for _, h := range busiest(s.Hosts) {
 		addr := h.Addr.Netip()
 		note(netip.PrefixFrom(addr, addr.BitLen()), h.Volume)
 	}
+}
+
+// busiest moves the busiest hosts to the front, and returns them.
+func busiest(hosts []meter.HostVolume) []meter.HostVolume {
+	// Many small packets are as much of a load as a few large ones.
+	const packetCost = 500
+	heavier := func(a, b meter.HostVolume) int {
+		return cmp.Compare(b.Bytes+packetCost*b.Packets, a.Bytes+packetCost*a.Packets)
+	}
+	top := hosts[:min(len(hosts), busiestHosts)]
+	slices.SortFunc(top, heavier)
+	for _, h := range hosts[len(top):] {
+		if heavier(h, top[len(top)-1]) < 0 {
+			at, _ := slices.BinarySearchFunc(top, h, heavier)
+			top = slices.Insert(top[:len(top)-1], at, h)
+		}
+	}
+	return top
 }
 
 // summarise publishes a summary and, now and then, up to that many baselines. It reports whether there were any.
@@ -87,7 +100,7 @@ func (m *monitor) summarise(exportLimit int) (exported bool) {
 			exportLimit = 0 // what a replay teaches is not about this network
 		}
 		var changed map[netip.Prefix][]byte
-		changed, d.baselines = m.engine.Meter.ExportBaselines(exportLimit)
+		changed, d.baselines = m.engine.Meter.ExportBaselines(exportLimit, d.stopping)
 		if d.exportedAt, exported = now, len(changed) > 0; exported {
 			m.check(baselines.Publish(m.bus, changed))
 		}

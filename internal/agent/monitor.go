@@ -186,7 +186,7 @@ func (m *monitor) finish(cause error) error {
 
 // stop saves what has been learned. Incidents stay active, for the next daemon to carry on or end.
 func (m *monitor) stop() error {
-	m.ctx, m.digest.exportedAt = context.WithoutCancel(m.ctx), time.Time{}
+	m.ctx, m.digest.exportedAt, m.digest.stopping = context.WithoutCancel(m.ctx), time.Time{}, true
 	for m.summarise(baselinesAtOnce) {
 		m.digest.exportedAt = time.Time{}
 	}

@@ -36,10 +36,10 @@ func (j *daemonJob) register(flags *pflag.FlagSet) {
 	flags.StringVar(&j.flags.Listen, "listen", "", "`address` of the API (default: "+config.Default().API.Listen+")")
 }
 
-// The daemon's heap is nearly all fixed tables, so collecting often costs little. Each lane has a flow table.
+// The daemon's heap is nearly all fixed tables, so collecting often costs little. Each lane has buffers of its own.
 const (
 	daemonGCPercent          = 30
-	daemonMemory, laneMemory = 96 << 20, 8 << 20
+	daemonMemory, laneMemory = 92 << 20, 4 << 20
 )
 
 func (j *daemonJob) run(cmd *cobra.Command) error {

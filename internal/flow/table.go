@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"math/bits"
 	"time"
 
 	"github.com/weir/weir/internal/hugepage"
@@ -12,7 +13,7 @@ const (
 	tableBuckets = 1 << bucketBits // 8 MiB
 	bucketWays   = 3
 
-	// Capacity is the number of flows that a table can follow at once.
+	// Capacity is the number of flows that a whole table can follow at once.
 	Capacity = tableBuckets * bucketWays
 )
 
@@ -93,22 +94,26 @@ type bucket struct {
 // displace each other and at most one proven flow in each bucket.
 type Table struct {
 	Hasher
-	buckets *[tableBuckets]bucket
+	buckets []bucket
+	shift   uint   // turns a key into an index
 	now     uint32 // in beats
 
 	// Displaced counts proven flows that were still in use when another took their place.
 	Displaced uint64
 }
 
-// NewTable returns an empty table.
-func NewTable(h Hasher) *Table {
-	return &Table{Hasher: h, buckets: hugepage.New[[tableBuckets]bucket]()}
+// NewTable returns an empty table, for one of that many even shares of the traffic. Together they
+// take about the memory of one, and so fit the same caches.
+func NewTable(h Hasher, shares int) *Table {
+	const fewestBits = bucketBits - 2
+	size := max(bucketBits-bits.Len(uint(shares/2)), fewestBits)
+	return &Table{Hasher: h, buckets: hugepage.Make[bucket](1 << size), shift: uint(64 - size)}
 }
 
 // Clear forgets all flows.
-func (t *Table) Clear() { clear(t.buckets[:]) }
+func (t *Table) Clear() { clear(t.buckets) }
 
-func (t *Table) bucket(k Key) *bucket { return &t.buckets[k>>(64-bucketBits)] }
+func (t *Table) bucket(k Key) *bucket { return &t.buckets[k>>(t.shift&63)] }
 
 func tagOf(k Key) uint32 { return uint32(k>>15) | 1 }
 
@@ -181,10 +186,10 @@ func (t *Table) Track(b *traffic.Batch, records []traffic.Record, now int64, key
 	}
 	// Buckets are asked for a few at a time and well ahead, so that fetching them overlaps the work.
 	const ahead, atOnce = 16, 2
-	prefetch(t.buckets, keys[:min(ahead, len(keys))])
+	prefetch(t.buckets, t.shift, keys[:min(ahead, len(keys))])
 	for i, k := range keys {
 		if next := i + ahead; i%atOnce == 0 && next < len(keys) {
-			prefetch(t.buckets, keys[next:min(next+atOnce, len(keys))])
+			prefetch(t.buckets, t.shift, keys[next:min(next+atOnce, len(keys))])
 		}
 		r, bucket := &records[i], t.bucket(k)
 		t.touch(bucket)

@@ -27,7 +27,7 @@ func eachFamily(t *testing.T, serverPort uint16, test func(*testing.T, *wire)) {
 	for _, ends := range [][2]string{{"198.51.100.1", "192.0.2.10"}, {"3fff::1", "2001:db8::10"}} {
 		t.Run(ends[server], func(t *testing.T) {
 			test(t, &wire{
-				Table: NewTable(NewHasher(1)), ports: [2]uint16{40000, serverPort}, seq: [2]uint32{1000, 9000},
+				Table: NewTable(NewHasher(1), 1), ports: [2]uint16{40000, serverPort}, seq: [2]uint32{1000, 9000},
 				ends: [2]traffic.Addr{traffic.AddrFrom(netip.MustParseAddr(ends[0])), traffic.AddrFrom(netip.MustParseAddr(ends[1]))},
 			})
 		})
@@ -243,7 +243,7 @@ func TestSpoofedPacketsLeaveRealFlowsAlone(t *testing.T) {
 }
 
 func TestTrackDoesNotAllocate(t *testing.T) {
-	table := NewTable(NewHasher(1))
+	table := NewTable(NewHasher(1), 1)
 	b := &traffic.Batch{Data: make([]byte, 64)}
 	for i, proto := range []uint8{traffic.TCP, traffic.UDP, traffic.ICMP, traffic.GRE} {
 		b.Records = append(b.Records, traffic.Record{Proto: proto, SrcPort: uint16(i), ICMPType: 3, Captured: 64, Marks: traffic.MarkTransport})

@@ -23,8 +23,9 @@ type storedHeader struct {
 type storedSeries = [5]float32
 
 // ExportBaselines returns up to limit of the own targets' baselines that have learned more since
-// they were last exported, and how many targets have one.
-func (m *Meter) ExportBaselines(limit int) (changed map[netip.Prefix][]byte, known int) {
+// they were last exported, and how many targets have one. Unless it is thorough, it leaves out those
+// that have learned little.
+func (m *Meter) ExportBaselines(limit int, thorough bool) (changed map[netip.Prefix][]byte, known int) {
 	ts := &m.targets
 	changed = map[netip.Prefix][]byte{}
 	for i, from := 0, ts.exportHand; i < ts.used; i++ {
@@ -34,7 +35,7 @@ func (m *Meter) ExportBaselines(limit int) (changed map[netip.Prefix][]byte, kno
 			continue
 		}
 		known++
-		if b.exported != b.learned && len(changed) < limit {
+		if more := b.learned - b.exported; more > 0 && (thorough || more >= min(b.exported, fastHalfLife)) && len(changed) < limit {
 			changed[key.prefix()], b.exported, ts.exportHand = b.marshal(), b.learned, id+1
 		}
 	}

@@ -36,7 +36,7 @@ type Intake struct {
 // NewIntake returns an intake for a meter with the same configuration.
 func NewIntake(cfg Config) *Intake {
 	return &Intake{
-		Flows:  flow.NewTable(flow.NewHasher(cfg.Seed)),
+		Flows:  flow.NewTable(flow.NewHasher(cfg.Seed), cfg.Intakes),
 		random: *rand.NewPCG(cfg.Seed, 2), thinning: thinning{stride: 1, drawnAt: 1}, intakes: uint64(max(cfg.Intakes, 1)),
 	}
 }

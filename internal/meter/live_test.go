@@ -21,9 +21,9 @@ func usualTCP(r *rig) (float64, Source) {
 func TestBaselinesSurviveExport(t *testing.T) {
 	before := newRig()
 	before.play(90, 300, func(i int) traffic.Record { return download(victim, i) })
-	first, known := before.ExportBaselines(2)
-	second, _ := before.ExportBaselines(2)
-	if none, _ := before.ExportBaselines(2); known != 3 || len(first) != 2 || len(second) != 1 || len(none) != 0 {
+	first, known := before.ExportBaselines(2, false)
+	second, _ := before.ExportBaselines(2, false)
+	if none, _ := before.ExportBaselines(2, false); known != 3 || len(first) != 2 || len(second) != 1 || len(none) != 0 {
 		t.Fatalf("%d baselines came out as %d, %d and %d", known, len(first), len(second), len(none))
 	}
 	after, moved := newRig(), newRig(netip.MustParsePrefix("203.0.113.0/24"))
@@ -38,7 +38,7 @@ func TestBaselinesSurviveExport(t *testing.T) {
 	if rate, source := usualTCP(after); math.Abs(rate-300) > 10 || source != Established {
 		t.Errorf("the usual rate is %.0f, from source %d", rate, source)
 	}
-	if _, known := moved.ExportBaselines(0); known != 0 {
+	if _, known := moved.ExportBaselines(0, false); known != 0 {
 		t.Errorf("%d baselines of other networks were restored", known)
 	}
 }

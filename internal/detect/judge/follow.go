@@ -15,7 +15,7 @@ import (
 const Origin = "packets/"
 
 const (
-	// An incident that only goes on is reported after as long again as it has lasted, within these.
+	// An incident that only goes on is reported again after the first of these, and from then on the second.
 	shortestPause, longestPause = 2 * second, 10 * second
 	// A notice waits this long, since it may be the first sign of an attack.
 	noticeDelay = 2 * second
@@ -121,7 +121,8 @@ func (d *dossier) reportDue(now int64) bool {
 	case t.waiting:
 		return now >= t.reportedAt+second
 	default:
-		return now-t.reportedAt >= min(max(t.reportedAt-d.detected, shortestPause), longestPause) && d.latestSign() > t.sign
+		young := t.reportedAt < d.detected+shortestPause
+		return (now-t.reportedAt >= longestPause || young && now-t.reportedAt >= shortestPause) && d.latestSign() > t.sign
 	}
 }
 

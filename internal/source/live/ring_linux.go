@@ -113,7 +113,7 @@ func (r *ring) warm(at int) {
 	}
 }
 
-const warmBytes, cacheLine = 8 << 10, 64
+const warmBytes, cacheLine = 16 << 10, 64
 
 func (r *ring) warmFrom(at int) {
 	var sum byte

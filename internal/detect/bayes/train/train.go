@@ -109,7 +109,7 @@ type inbox struct {
 }
 
 func receivedBy(s *scenario.Scenario) []*inbox {
-	flows := flow.NewTable(flow.NewHasher(1))
+	flows := flow.NewTable(flow.NewHasher(1), 1)
 	byAddress := map[traffic.Addr]*inbox{}
 	var inboxes []*inbox
 	var batch traffic.Batch
