@@ -120,7 +120,7 @@ func (d *defender) publish(reports []defend.Report) {
 		}
 		for _, peer := range e.Peers {
 			if !peer.Up {
-				sessions = append(sessions, fmt.Errorf("%s is %s", peer.Address, peer.State))
+				sessions = append(sessions, fmt.Errorf("%s is down (its state is %s)", peer.Address, peer.State))
 			}
 		}
 	}

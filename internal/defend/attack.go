@@ -101,8 +101,7 @@ func (d *Defender) defend(c *attack, now time.Time) {
 			if rung.lastResort() {
 				steps = d.lastSteps(rung, c)
 			}
-			// With the uplink full, nothing that is done behind it can help.
-			if steps = slices.DeleteFunc(steps, func(s step) bool { return c.find(s.id(c.ID)) != nil || d.full && rung.local() }); take(steps) {
+			if take(slices.DeleteFunc(steps, func(s step) bool { return !d.mayClimbTo(c, s) })) {
 				c.climbed, c.failingSince = append(c.climbed, rung), time.Time{}
 				break
 			}
@@ -114,6 +113,19 @@ func (d *Defender) defend(c *attack, now time.Time) {
 			d.set(m, incident.Lifted, "the attack no longer has such packets", now)
 		}
 	}
+}
+
+// mayClimbTo reports whether a step is new, and could help.
+func (d *Defender) mayClimbTo(c *attack, s step) bool {
+	id := s.id(c.ID)
+	if m := c.find(id); m != nil && !m.State.Over() || c.dismissed[id] {
+		return false
+	}
+	if s.rung.lastResort() {
+		// A filter that has not reached its router has not failed, and an operator who lifts one does not mean worse.
+		return len(c.dismissed) == 0 && !c.any(func(m *measure) bool { return m.post == s.post && m.State == incident.Pending })
+	}
+	return !d.full || !s.rung.local() // nothing that is done behind a full uplink can help
 }
 
 // measureFor returns the measure of a step, which may be new. It returns nil for one that is not needed.
@@ -180,6 +192,10 @@ func (d *Defender) review(c *attack, m *measure, now time.Time) {
 		if c.State != incident.Merged || now.Sub(c.overAt) >= handOver {
 			d.set(m, incident.Lifted, "the incident is "+string(c.State), now)
 		}
+	case Rung(m.Rung).lastResort() && (c.stance.Harm == Harm{} || !slices.Contains(c.stance.ladderFor(&c.Incident), Rung(m.Rung))):
+		d.set(m, incident.Lifted, "the settings no longer allow it", now)
+	case Rung(m.Rung).lastResort() && m.idle(now) && len(d.lastSteps(Rung(m.Rung), c)) == 0:
+		d.set(m, incident.Lifted, "the attack is no longer harmful", now)
 	case m.Actor == Actor && want != incident.Pending && m.State != want:
 		d.set(m, want, m.caveat, now)
 	case m.Actor == Actor && want == incident.Pending && (m.State == incident.Observed || m.State == incident.Awaiting):
@@ -204,11 +220,18 @@ func (d *Defender) review(c *attack, m *measure, now time.Time) {
 	}
 }
 
-// hidden reports whether the attack may be going on without a sign, because of a measure.
-func (c *attack) hidden(now time.Time) bool {
+// idle reports whether a measure is neither in force nor about to be, so that its attack can be seen as it is.
+func (m *measure) idle(now time.Time) bool {
+	return m.State == incident.Observed || m.State == incident.Awaiting || m.State == incident.Pending && now.Sub(m.Changed) >= idleAfter
+}
+
+// hidden reports whether the attack may be going on without a sign, because of a measure. Blocked
+// bots can only knock, which is too little to show as an attack; but so do cleaned hosts, so that
+// counts only for so long.
+func (c *attack) hidden(knockingCounts time.Duration, now time.Time) bool {
 	return c.any(func(m *measure) bool {
-		// Blocked bots can only knock, which is too little to show as an attack.
-		knocking := len(m.Rule.Sources) > 0 && m.Rule.Action == rule.Drop && m.DroppedPackets > 0 && now.Sub(m.busyAt) < idleAfter
-		return m.applied() && (m.post.Drops == Invisible || knocking)
+		knocking := len(m.Rule.Sources) > 0 && m.Rule.Action == rule.Drop && now.Sub(m.busyAt) < idleAfter &&
+			now.Sub(m.Changed) < knockingCounts && float64(m.DroppedPackets) >= now.Sub(m.Changed).Seconds()
+		return m.applied() && !m.idle(now) && (m.post.Drops == Invisible || knocking)
 	})
 }

@@ -24,7 +24,7 @@ func (d *Defender) Do(ctx context.Context, r Request, now time.Time) (a Answer, 
 	var refusal error
 	switch r.Command {
 	case Show:
-		touched = d.choose(func(*measure) bool { return true })
+		touched = slices.DeleteFunc(slices.Collect(d.measures), func(m *measure) bool { return m.State == incident.Lifted })
 	case Block:
 		touched, refusal = d.block(r, now)
 	case Unblock:
@@ -60,7 +60,7 @@ func (d *Defender) Do(ctx context.Context, r Request, now time.Time) (a Answer, 
 		if !wasLifted {
 			shown = m.Measure
 		}
-		if a.Measures = append(a.Measures, shown); shown.State == incident.Refused && refusal == nil {
+		if a.Measures = append(a.Measures, shown); shown.State == incident.Refused && refusal == nil && r.Command != Show {
 			refusal = errors.New(m.Reason)
 		}
 	}

@@ -58,7 +58,7 @@ func New(ctx context.Context, s Settings, enforcers []Enforcer, ledger Ledger, n
 			m.post = &post{}
 			d.set(m, incident.Lifted, stored.Enforcer+" is no longer configured", now)
 		} else if m.State == incident.InForce {
-			m.State, m.caveat = incident.Pending, m.Reason // until it has been read back
+			m.State, m.caveat, m.Changed = incident.Pending, m.Reason, now.UTC() // until it has been read back
 		}
 		if m.Incident == "" {
 			d.manual = append(d.manual, m)
@@ -79,7 +79,7 @@ func (d *Defender) Configure(s Settings, now time.Time) {
 	}
 	d.settings, d.guard = s, newGuard(&s, sessions)
 	for m := range d.measures {
-		if m.State.Over() {
+		if m.triedAt = (time.Time{}); m.State.Over() {
 			continue
 		}
 		if err := d.objection(m, false); err != nil {

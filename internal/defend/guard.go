@@ -14,8 +14,8 @@ import (
 
 // guard holds the rules that no rule may break, whoever asks for it.
 type guard struct {
-	limits              Limits
-	own, hosts, sources bart.Lite
+	limits                     Limits
+	own, local, hosts, sources bart.Lite
 	// lifelines are the addresses whose loss would cut weir or its operator off.
 	lifelines bart.Lite
 	spared    []rule.Match
@@ -31,6 +31,7 @@ func newGuard(s *Settings, sessions []rule.Match) *guard {
 		}
 	}
 	fill(&g.own, s.Networks...)
+	fill(&g.local, s.Local...)
 	fill(&g.hosts, s.Hosts...)
 	fill(&g.sources, slices.Concat(s.Sources, s.Management)...)
 	fill(&g.lifelines, slices.Concat(s.Local, s.Management)...)

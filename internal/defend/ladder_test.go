@@ -184,3 +184,74 @@ func TestARestartKeepsRulesAndLiftsThoseOfEndedAttacks(t *testing.T) {
 	s.run(60, 50_000, 50_000)
 	s.want("active nftables drop")
 }
+
+func harmful(s *Settings) {
+	s.Stance.Harm.PPS, s.Stance.Ladder = 1000, []Rung{DropRung, FlowSpecRung, BlackholeRung}
+}
+
+func TestAPeerThatIsDownLeadsToNoBlackholeAndHidesNothing(t *testing.T) {
+	upstream := router()
+	upstream.problem.Problem = "no peer is up"
+	s := newScene(t, upstream)
+	s.edit(harmful)
+	s.follow(flood(fromPort(123)))
+	s.run(40, 50_000, 0)
+	if s.want("pending bgp drop"); s.latest.Hidden {
+		t.Error("the incident may not end")
+	}
+}
+
+func TestLiftingAFilterLeadsToNoBlackhole(t *testing.T) {
+	local := kernel()
+	s := newScene(t, local, router())
+	s.edit(func(s *Settings) { harmful(s); s.Stance.Ladder = []Rung{DropRung, BlackholeRung} })
+	s.follow(flood(fromPort(123)))
+	s.do(Request{Command: Unblock, ID: local.plan.Orders[0].ID})
+	s.run(20, 50_000, 0)
+	s.want()
+}
+
+func TestABlackholeFollowsTheHarmAndTheSettings(t *testing.T) {
+	s := newScene(t, router())
+	s.edit(func(s *Settings) { harmful(s); s.Stance.Mode = Observe })
+	s.follow(flood())
+	s.run(3, 50_000, 0)
+	s.want("observed bgp blackhole")
+	s.run(1, 0, 0)
+	s.edit(func(s *Settings) { s.Stance.Mode = Automatic })
+	s.run(1, 0, 0)
+	s.want()
+	s.run(1, 50_000, 0)
+	s.want("active bgp blackhole")
+
+	s.do(Request{Command: Halt})
+	s.do(Request{Command: Resume})
+	s.run(1, 50_000, 0)
+	s.want("active bgp blackhole")
+	s.edit(func(s *Settings) { s.Stance.Harm = Harm{} })
+	s.run(1, 50_000, 0)
+	s.want()
+}
+
+func TestKnockingBotsKeepTheirIncidentOpenForAWhile(t *testing.T) {
+	bots := proposal(rule.Drop, rule.Match{Protocols: rule.Values(traffic.TCP), Sources: prefixes("203.0.113.1/32")})
+	bots.SourcesProven = true
+	for knocks, want := range map[uint64]bool{0: false, 5: true} {
+		s := newScene(t, kernel())
+		s.follow(flood(bots))
+		s.run(1, 0, 10)
+		s.run(25, 0, knocks)
+		hidden := s.latest.Hidden
+		if s.run(300, 0, knocks); hidden != want || s.latest.Hidden {
+			t.Errorf("at %d knocks a second, hidden is %t and later %t", knocks, hidden, s.latest.Hidden)
+		}
+	}
+}
+
+func TestThisMachinesOwnFloodIsNotClaimedToBeFiltered(t *testing.T) {
+	s, inc := newScene(t, kernel()), flood(fromPort(1900))
+	inc.Direction, inc.Source, inc.Target = incident.Outbound, s.with.Local[0], netip.MustParsePrefix("203.0.113.1/32")
+	inc.Rules[0].Value.Dst = inc.Target
+	s.follow(inc)
+	s.want("refused nftables drop")
+}

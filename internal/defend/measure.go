@@ -73,6 +73,9 @@ func (d *Defender) objection(m *measure, needsRoom bool) error {
 	if !slices.Contains(m.post.Actions, m.Rule.Action) {
 		return fmt.Errorf("%s cannot %s", m.Enforcer, m.Rule.Action)
 	}
+	if m.post.Drops != Invisible && allCovered(&d.guard.local, m.Rule.Sources) {
+		return fmt.Errorf("%s filters what comes in, not what this machine sends", m.Enforcer)
+	}
 	if err := m.post.Check(m.Rule); err != nil {
 		return fmt.Errorf("%s: %w", m.Enforcer, err)
 	}

@@ -30,7 +30,7 @@ func (d *Defender) reports(now time.Time) (reports []Report) {
 				c.measures = slices.Delete(c.measures, i, i+1)
 			}
 		}
-		r := Report{c.ID, incident.Defence{Mode: string(c.stance.Mode), Measures: []incident.Measure{}, Note: d.noteOn(c, now)}, c.hidden(now)}
+		r := Report{c.ID, incident.Defence{Mode: string(c.stance.Mode), Measures: []incident.Measure{}, Note: d.noteOn(c, now)}, c.hidden(d.settings.Limits.FirstLift, now)}
 		outline := fmt.Sprint(r.Defence.Mode, r.Defence.Note, r.Hidden)
 		for _, m := range c.measures {
 			r.Defence.Measures, outline = append(r.Defence.Measures, m.Measure), outline+m.ID+string(m.State)+m.Reason
@@ -49,6 +49,8 @@ func (d *Defender) noteOn(c *attack, now time.Time) string {
 	case !c.overAt.IsZero():
 	case d.halted:
 		c.note = "the defence is halted: 'weir rules resume' starts it again"
+	case c.Silenced != "":
+		c.note = "weir only observes during " + c.Silenced
 	case d.full && c.Direction == incident.Inbound:
 		c.note = "attacks fill the uplink, so filtering here cannot help: they have to be stopped upstream"
 	case stuck && c.stance.Mode != Observe:

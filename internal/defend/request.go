@@ -43,7 +43,7 @@ type Answer struct {
 	// Refusal names the reason why nothing was done, and Unknown is set if that is the ID.
 	Refusal string `json:"refusal,omitempty"`
 	Unknown bool   `json:"unknown,omitempty"`
-	// Measures are those that the command changed or, for Show, all that are not over.
+	// Measures are those that the command changed or, for Show, all that are not lifted.
 	Measures []incident.Measure `json:"measures"`
 	Status   Status             `json:"status"`
 }

@@ -89,6 +89,7 @@ type targets struct {
 	used       int
 	hand       int
 	exportHand int
+	remotes    int
 	// second counts the seconds in which there was any traffic at all. In the others the sensor may
 	// just have been off, so they are no part of any baseline.
 	second uint32
@@ -137,8 +138,8 @@ func (ts *targets) find(addr traffic.Addr, length uint8, remote bool) targetID {
 // prefixes towards admission.
 func (ts *targets) locate(addr traffic.Addr, remote bool, score uint8) targetID {
 	lengths := lengthsOf(addr)
-	if remote && score == 0 && ts.find(addr, lengths[len(lengths)-1], remote) == 0 {
-		return 0 // the usual case for an outside address, at one miss in the cache
+	if remote && score == 0 && (ts.remotes == 0 || ts.find(addr, lengths[len(lengths)-1], remote) == 0) {
+		return 0 // the usual case for an outside address, with one miss in the cache at most
 	}
 	for level, length := range lengths {
 		k := targetKey{addr.Mask(length), length, remote}
@@ -202,6 +203,9 @@ func (ts *targets) admit(k targetKey, wider []uint8, insist bool) targetID {
 	}
 	*ts.at(id) = target{key: k, parent: parent, born: ts.second, lastSeen: ts.second}
 	ts.at(parent).children++
+	if k.remote {
+		ts.remotes++
+	}
 	for i, t := range &b.tags {
 		if t == 0 {
 			b.tags[i], b.ids[i] = tag, id
@@ -251,6 +255,9 @@ func (ts *targets) evict(id targetID) {
 	t := ts.at(id)
 	ts.evicted++
 	ts.at(t.parent).children--
+	if t.key.remote {
+		ts.remotes--
+	}
 	ts.baselines[id] = baseline{}
 	b, _ := ts.slot(t.key)
 	for i := range b.ids {
