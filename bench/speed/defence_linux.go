@@ -8,7 +8,6 @@ import (
 	"math"
 	"net/netip"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -47,7 +46,7 @@ func (b *bench) defence(ctx context.Context) error {
 			waves = append(waves, f)
 		}
 		for _, defence := range []string{"nftables", "xdp", "none", "blackhole"} {
-			if !slices.Contains([]string{"nftables", "xdp"}, defence) && b.runs == 1 {
+			if !byWeir(defence) && len(waves) > 1 {
 				continue
 			}
 			log.Print(attack, " against ", defence)
@@ -56,7 +55,7 @@ func (b *bench) defence(ctx context.Context) error {
 				return err
 			}
 			after := seconds(o.filtering)
-			if defence == "none" || defence == "blackhole" {
+			if !byWeir(defence) {
 				after = ""
 			}
 			t.row(attack, defence, after, percent(o.dropped), percent(o.served))
@@ -64,6 +63,8 @@ func (b *bench) defence(ctx context.Context) error {
 	}
 	return nil
 }
+
+func byWeir(defence string) bool { return defence == "nftables" || defence == "xdp" }
 
 // percent never rounds up.
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", math.Floor(1000*share)/10) }
@@ -96,7 +97,7 @@ func (b *bench) besiege(ctx context.Context, waves []siege.Flood, defence string
 	}
 	visits := siege.Visit(requestPatience, n.Fetch, n.Query)
 	defer visits.Stop()
-	if defence != "none" && defence != "blackhole" {
+	if byWeir(defence) {
 		time.Sleep(peacetime)
 	}
 	for _, f := range waves[:len(waves)-1] {
@@ -114,7 +115,7 @@ func (b *bench) besiege(ctx context.Context, waves []siege.Flood, defence string
 		time.Sleep(pollEvery)
 		previous := passed
 		passed, err = n.Passed()
-		if now := time.Now(); float64(passed-previous) > 0.1*siegeRate*now.Sub(last).Seconds() && now.Sub(began) < wave-time.Second && defence != "none" && defence != "blackhole" {
+		if now := time.Now(); float64(passed-previous) > 0.1*siegeRate*now.Sub(last).Seconds() && now.Sub(began) < wave-time.Second && byWeir(defence) {
 			o.filtering, passedThen = now.Sub(began), passed
 		}
 		last = time.Now()

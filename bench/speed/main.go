@@ -28,6 +28,18 @@ type bench struct {
 	out           io.Writer
 }
 
+type part struct {
+	name    string
+	measure func(context.Context) error
+}
+
+func (b *bench) parts() []part {
+	return []part{
+		{"peers", b.besidePeers}, {"alone", b.alone}, {"small", b.smallCaptures},
+		{"live", b.liveCost}, {"memory", b.liveMemory}, {"alerts", b.liveAlerts}, {"defence", b.defence},
+	}
+}
+
 func main() {
 	b := bench{out: os.Stdout}
 	flag.StringVar(&b.dir, "dir", "", "keep the workloads in this `folder`, and reuse those in it (default: a temporary one; about 10 GB)")
@@ -35,10 +47,14 @@ func main() {
 	flag.IntVar(&b.runs, "runs", 3, "runs of each measurement")
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the workloads")
 	flag.StringVar(&b.weir, "weir", "", "measure this `binary` (default: build one)")
-	only := flag.String("only", "", "measure one `part`: peers, alone, small, live, alerts or defence")
+	var names []string
+	for _, p := range b.parts() {
+		names = append(names, p.name)
+	}
+	only := flag.String("only", "", "measure one `part`: "+strings.Join(names, ", "))
 	flag.Parse()
 	log.SetFlags(0)
-	if flag.NArg() > 0 || b.packets < 1 || b.runs < 1 || !slices.Contains([]string{"", "peers", "alone", "small", "live", "alerts", "defence"}, *only) {
+	if flag.NArg() > 0 || b.packets < 1 || b.runs < 1 || *only != "" && !slices.Contains(names, *only) {
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -73,10 +89,7 @@ func (b *bench) run(ctx context.Context, only string) (err error) {
 	}
 
 	b.describeSetting(ctx)
-	for _, part := range []struct {
-		name    string
-		measure func(context.Context) error
-	}{{"peers", b.besidePeers}, {"alone", b.alone}, {"small", b.smallCaptures}, {"live", b.liveCost}, {"alerts", b.liveAlerts}, {"defence", b.defence}} {
+	for _, part := range b.parts() {
 		if only != "" && only != part.name {
 			continue
 		}

@@ -17,3 +17,5 @@ func (*bench) liveCost(context.Context) error { return errNotLinux }
 func (*bench) liveAlerts(context.Context) error { return errNotLinux }
 
 func (*bench) defence(context.Context) error { return errNotLinux }
+
+func (*bench) liveMemory(context.Context) error { return errNotLinux }

@@ -39,6 +39,7 @@ type attack struct {
 	climbed      []Rung // are applied in full, besides each proposal's first rung
 	failingSince time.Time
 	dismissed    map[string]bool // measures, or the incident itself, that an operator has lifted
+	recalled     bool            // dismissed has those from before a restart
 	note         string
 
 	told   string // the outline of the last report

@@ -137,6 +137,7 @@ func (d *Defender) unblock(r Request, now time.Time) ([]*measure, error) {
 		if c := d.findAttack(m.Incident); c != nil {
 			c.dismissed[m.ID] = true
 		}
+		m.Dismissal = r.ID
 		d.set(m, incident.Lifted, "lifted by "+r.Actor, now)
 	}
 	return chosen, nil

@@ -16,6 +16,7 @@ import (
 type Ledger interface {
 	SaveMeasures(context.Context, []incident.Measure) error
 	OpenMeasures(context.Context) ([]incident.Measure, error)
+	Dismissals(ctx context.Context, incidentID string) ([]string, error)
 	SetHalted(context.Context, bool) error
 	Halted(context.Context) (bool, error)
 	Audit(ctx context.Context, actor, action, subject, detail string) error
@@ -186,7 +187,15 @@ func (d *Defender) Step(ctx context.Context, now time.Time) ([]Report, error) {
 		}
 	}
 	d.full = d.settings.UplinkBPS > 0 && load >= fullShare*d.settings.UplinkBPS
+	var err error
 	for _, c := range d.attacks {
+		if !c.recalled {
+			ids, readErr := d.ledger.Dismissals(ctx, c.ID)
+			c.recalled, err = true, errors.Join(err, readErr)
+			for _, id := range ids {
+				c.dismissed[id] = true
+			}
+		}
 		if !c.heardAt.IsZero() || !c.overAt.IsZero() {
 			d.defend(c, now)
 		}
@@ -194,7 +203,7 @@ func (d *Defender) Step(ctx context.Context, now time.Time) ([]Report, error) {
 	for m := range d.measures {
 		d.renew(m, now)
 	}
-	err := d.save(ctx)
+	err = errors.Join(err, d.save(ctx))
 	for _, p := range d.posts {
 		d.reconcile(ctx, p, now)
 	}

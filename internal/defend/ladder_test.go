@@ -209,6 +209,10 @@ func TestLiftingAFilterLeadsToNoBlackhole(t *testing.T) {
 	s.do(Request{Command: Unblock, ID: local.plan.Orders[0].ID})
 	s.run(20, 50_000, 0)
 	s.want()
+	s.restart()
+	s.follow(flood(fromPort(123)))
+	s.run(20, 50_000, 0)
+	s.want()
 }
 
 func TestABlackholeFollowsTheHarmAndTheSettings(t *testing.T) {

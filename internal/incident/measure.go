@@ -40,9 +40,11 @@ type Measure struct {
 	Description string       `json:"description"`
 	State       MeasureState `json:"state"`
 	// Reason says why it is refused, lifted, still pending, or weaker than the rule that was proposed.
-	Reason  string    `json:"reason,omitempty"`
-	Created time.Time `json:"created"`
-	Changed time.Time `json:"changed"` // when it came into its state
+	Reason string `json:"reason,omitempty"`
+	// Dismissal is the id, its own or its incident's, by which an operator lifted it.
+	Dismissal string    `json:"dismissal,omitempty"`
+	Created   time.Time `json:"created"`
+	Changed   time.Time `json:"changed"` // when it came into its state
 	// Expires is renewed for as long as the incident needs the measure.
 	Expires time.Time `json:"expires,omitzero"`
 	// An enforcer upstream counts nothing.

@@ -61,6 +61,18 @@ func (s *Store) Measures(ctx context.Context, f MeasureFilter, cursor string, li
 	return page, next, err
 }
 
+// Dismissals returns the ids that operators' lifting of an incident's measures has named.
+func (s *Store) Dismissals(ctx context.Context, incidentID string) (ids []string, err error) {
+	const latest = 500
+	lifted, _, err := s.Measures(ctx, MeasureFilter{Incident: incidentID, State: incident.Lifted}, "", latest)
+	for _, m := range lifted {
+		if m.Dismissal != "" {
+			ids = append(ids, m.Dismissal)
+		}
+	}
+	return ids, err
+}
+
 func scanMeasure(r row, m *incident.Measure) error { return r.Scan(jsonColumn{m}) }
 
 // LiftMeasures marks the open measures lifted, and returns them. It is for when no defender runs.
