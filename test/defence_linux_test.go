@@ -231,7 +231,7 @@ func TestImitationCutsNobodyOff(t *testing.T) {
 			time.Sleep(8 * time.Second)
 			f.wantServed(since)
 			if all := f.measures(); slices.ContainsFunc(all, func(m measure) bool { return m.Rule.Action == "drop" }) || len(all) == 0 && name != "the resolver" {
-				t.Errorf("weir says:\n%s", f.weir("rules").stdout)
+				t.Errorf("weir says:\n%s", f.weir("incidents", f.alerts("start")[0].ID).stdout)
 			}
 		})
 	}

@@ -84,20 +84,20 @@ func (d *Defender) defend(c *attack, now time.Time) {
 		}
 		return taken
 	}
-	ladder := c.stance.ladderFor(&c.Incident)
-	for _, p := range c.Rules {
+	ladder, proposals := c.stance.ladderFor(&c.Incident), apart(c.Rules)
+	for _, p := range proposals {
 		taken := false
 		for _, rung := range ladder {
 			if !taken || slices.Contains(c.climbed, rung) {
-				taken = take(d.filterSteps(rung, p, &c.Incident)) || taken
+				taken = take(d.filterSteps(rung, p, c)) || taken
 			}
 		}
 	}
 	if d.failing(c, now) {
 		for _, rung := range ladder {
 			var steps []step
-			for _, p := range c.Rules {
-				steps = append(steps, d.filterSteps(rung, p, &c.Incident)...)
+			for _, p := range proposals {
+				steps = append(steps, d.filterSteps(rung, p, c)...)
 			}
 			if rung.lastResort() {
 				steps = d.lastSteps(rung, c)

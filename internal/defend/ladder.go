@@ -67,9 +67,13 @@ type step struct {
 }
 
 // filterSteps returns what a rung would do with a proposal, if anything.
-func (d *Defender) filterSteps(rung Rung, p incident.Rule, inc *incident.Incident) (steps []step) {
+func (d *Defender) filterSteps(rung Rung, p incident.Rule, c *attack) (steps []step) {
+	inc := &c.Incident
 	r, reason := cautious(p, inc)
 	switch {
+	case r.Action == rule.RateLimit && rung == RateLimitRung && opensConnections(&r.Match) &&
+		c.any(func(m *measure) bool { return m.Rule.Action == rule.SYNProxy && m.State == incident.InForce }):
+		return nil // a limit would only keep new clients from the proxy
 	case p.AttackShare < leastShare && (rung != SYNProxyRung || len(r.Except) == 0): // a proxy needs no exceptions
 		return nil
 	case rung == SYNProxyRung && inc.Direction == incident.Inbound && opensConnections(&r.Match) && !p.SourcesProven:
@@ -95,10 +99,29 @@ func (d *Defender) filterSteps(rung Rung, p incident.Rule, inc *incident.Inciden
 	return steps
 }
 
+func isSYN(f rule.Flags) bool { return f.Allows(traffic.SYN) && !f.Allows(traffic.ACK) }
+
 // opensConnections reports whether the match is on SYNs.
 func opensConnections(m *rule.Match) bool {
-	return m.Protocols.Is(traffic.TCP) && len(m.TCPFlags) > 0 &&
-		!slices.ContainsFunc(m.TCPFlags, func(f rule.Flags) bool { return !f.Allows(traffic.SYN) || f.Allows(traffic.ACK) })
+	return len(m.TCPFlags) > 0 && !slices.ContainsFunc(m.TCPFlags, func(f rule.Flags) bool { return !isSYN(f) })
+}
+
+// apart gives SYNs a proposal of their own, which the proxy can take. Forged sources that exist
+// answer the victim with RSTs, and so make a flood of both.
+func apart(proposals []incident.Rule) (split []incident.Rule) {
+	for _, p := range proposals {
+		if p.Value.Action != rule.RateLimit || opensConnections(&p.Value.Match) || !slices.ContainsFunc(p.Value.TCPFlags, isSYN) {
+			split = append(split, p)
+			continue
+		}
+		for _, syns := range []bool{true, false} {
+			part := p
+			part.AttackShare /= 2
+			part.Value.TCPFlags = slices.DeleteFunc(slices.Clone(p.Value.TCPFlags), func(f rule.Flags) bool { return isSYN(f) != syns })
+			split = append(split, part)
+		}
+	}
+	return split
 }
 
 // lastSteps returns what a last resort would do, if the attack is harmful enough for it.

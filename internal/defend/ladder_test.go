@@ -86,6 +86,16 @@ func TestSYNsGoToTheProxyBeforeALimit(t *testing.T) {
 	s := newScene(t, kernel())
 	s.follow(flood(syns))
 	s.want("active nftables syn-proxy")
+	s.run(20, 50_000, 25_000)
+	s.want("active nftables syn-proxy")
+
+	mixed := syns
+	mixed.Value.TCPFlags = []rule.Flags{{Mask: 0x3f, Value: traffic.SYN}, {Mask: 0x3f, Value: traffic.RST}}
+	s = newScene(t, kernel())
+	s.follow(flood(mixed))
+	if s.want("active nftables syn-proxy", "active nftables rate-limit"); strings.Contains(s.latest.Defence.Measures[1].Description, "SYN") {
+		t.Errorf("got %+v", s.latest)
+	}
 
 	s = newScene(t, kernel())
 	s.edit(func(s *Settings) { s.Stance.Vectors = map[string][]Rung{"udp-flood": {RateLimitRung}} })
