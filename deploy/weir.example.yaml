@@ -84,7 +84,7 @@ maintenance:
     until: 2027-03-02 02:00 +01:00
 
 capture:
-  ring_mib: 16
+  ring_mib: 24
 
 logs:
   auto: true

@@ -39,7 +39,7 @@ func (j *daemonJob) register(flags *pflag.FlagSet) {
 // The daemon's heap is nearly all fixed tables, so collecting often costs little. Each lane has buffers of its own.
 const (
 	daemonGCPercent          = 30
-	daemonMemory, laneMemory = 92 << 20, 4 << 20
+	daemonMemory, laneMemory = 114 << 20, 3 << 20
 )
 
 func (j *daemonJob) run(cmd *cobra.Command) error {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -46,6 +47,7 @@ type Live struct {
 type lane struct {
 	intake   *meter.Intake
 	batch    traffic.Batch
+	drained  bool // in this round
 	panicked any
 }
 
@@ -88,47 +90,57 @@ func (e *Live) Configure(s Settings) {
 
 // Round takes in the frames of the source's latest round.
 func (e *Live) Round(r live.Round) {
-	if r.Heavy && len(e.lanes) > 1 {
-		e.drainAtOnce(r)
-	} else {
-		for i := range e.lanes {
-			e.drain(i, r)
+	for i := range e.lanes {
+		if e.lanes[i].drained = false; r.Until != 0 && !e.started {
+			// The lanes' clocks agree if they start together, before any frame.
+			e.lanes[i].intake.Advance(r.Until-int64(30*time.Minute), e.loads[i])
 		}
 	}
 	e.started = true
-	meter.Merge(e.loads, func(l *meter.Load) {
-		e.Meter.Observe(l)
-		e.thresholds.Observe(l)
-		e.bystander.observe(l, e.Meter, e.Judge)
-	})
+	// A load at a time keeps the memory fixed, however much the rings hold.
+	for slices.ContainsFunc(e.lanes, func(l lane) bool { return !l.drained }) {
+		if r.Heavy && len(e.lanes) > 1 {
+			e.fillAtOnce(r)
+		} else {
+			for i := range e.lanes {
+				e.fill(i, r)
+			}
+		}
+		meter.Merge(e.loads, func(l *meter.Load) {
+			e.Meter.Observe(l)
+			e.thresholds.Observe(l)
+			e.bystander.observe(l, e.Meter, e.Judge)
+		})
+	}
 	if (r.Skew - e.skew).Abs() > time.Duration(meter.TickLength) {
 		e.skew = r.Skew
 		e.Meter.Calendar.Set(e.Meter.Now(), time.Unix(0, r.Until).Add(r.Skew))
 	}
 }
 
-func (e *Live) drain(i int, r live.Round) {
+// fill tops up a lane's load.
+func (e *Live) fill(i int, r live.Round) {
 	l, load := &e.lanes[i], e.loads[i]
-	load.Reset()
-	if r.Until != 0 && !e.started {
-		// The lanes' clocks agree if they start together, before any frame.
-		l.intake.Advance(r.Until-int64(30*time.Minute), load)
+	if l.drained {
+		return
 	}
-	for e.source.Read(i, &l.batch) {
-		l.intake.Take(&l.batch, load)
-	}
-	if r.Until != 0 {
-		l.intake.Advance(r.Until, load)
+	for load.Compact(); !load.Full(); l.intake.Take(&l.batch, load) {
+		if l.drained = !e.source.Read(i, &l.batch); l.drained {
+			if r.Until != 0 {
+				l.intake.Advance(r.Until, load)
+			}
+			return
+		}
 	}
 }
 
-// drainAtOnce gives each lane a goroutine, and passes a panic on to the caller's.
-func (e *Live) drainAtOnce(r live.Round) {
+// fillAtOnce gives each lane a goroutine, and passes a panic on to the caller's.
+func (e *Live) fillAtOnce(r live.Round) {
 	var group sync.WaitGroup
 	for i := range e.lanes {
 		group.Go(func() {
 			defer func() { e.lanes[i].panicked = recover() }()
-			e.drain(i, r)
+			e.fill(i, r)
 		})
 	}
 	group.Wait()

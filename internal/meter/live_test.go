@@ -79,7 +79,7 @@ func TestMergeKeepsEveryPacketAndTimeInOrder(t *testing.T) {
 	for range 200 {
 		loads, total := make([]*Load, 1+random.IntN(4)), 0
 		for i := range loads {
-			l, step := &Load{until: math.MaxInt32}, 1+random.Int64N(1e6)
+			l, step := &Load{until: random.Int64N(1e8)}, 1+random.Int64N(1e6)
 			for n, now := random.IntN(300), int64(0); n > 0; n-- {
 				now += random.Int64N(step)
 				p := packet{Record: traffic.Record{Time: now, Seq: uint32(now)}}
@@ -92,7 +92,7 @@ func TestMergeKeepsEveryPacketAndTimeInOrder(t *testing.T) {
 			loads[i], total = l, total+len(l.packets)
 		}
 		var now int64
-		Merge(loads, func(part *Load) {
+		visit := func(part *Load) {
 			for i, p := range part.packets {
 				if p.Time < now || p.Time-int64(p.Seq) > TickLength/100 || p.Has(traffic.MarkCarrier) && i+1 == len(part.packets) {
 					t.Fatalf("a packet of time %d has %d after %d, or is a carrier that ends a part", p.Seq, p.Time, now)
@@ -100,7 +100,13 @@ func TestMergeKeepsEveryPacketAndTimeInOrder(t *testing.T) {
 				now, total = p.Time, total-1
 			}
 			now = part.until
-		})
+		}
+		Merge(loads, visit)
+		for _, l := range loads {
+			l.Compact()
+			l.until = math.MaxInt32
+		}
+		Merge(loads, visit)
 		if total != 0 || now != math.MaxInt32 {
 			t.Fatalf("%d packets are missing, and it ends at %d", total, now)
 		}

@@ -1,7 +1,10 @@
 package meter
 
 import (
+	"cmp"
 	"math"
+	"slices"
+	"sort"
 
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/traffic"
@@ -24,6 +27,7 @@ type Load struct {
 	shifts  []shift
 	until   int64 // the clock's reading after the last record
 	records int
+	merged  int // packets that Merge has used
 }
 
 // A load is full at this many packets, or when it stands for this many records.
@@ -55,17 +59,29 @@ func (l *Load) Reset() {
 	l.packets, l.shifts, l.records = l.packets[:0], l.shifts[:0], 0
 }
 
+// Compact frees the room of the packets that Merge has used.
+func (l *Load) Compact() {
+	if l.merged > 0 {
+		l.packets = l.packets[:copy(l.packets, l.packets[l.merged:])]
+	}
+	l.merged, l.records = 0, 0
+}
+
 // Merge shows visit the packets of several intakes' loads, in parts that follow each other in time.
-// The intakes' clocks must agree. A part is valid during the call.
+// It goes as far as every load does, and the rest stay for the next call. The intakes' clocks must
+// agree. A part is valid during the call.
 func Merge(loads []*Load, visit func(*Load)) {
 	// Strict order would cost a wrong guess at a branch for most packets. One that is overtaken
 	// takes the time of the packet before it.
 	const stretch, slack = 32, TickLength / 100
 	var rests [MaxIntakes][]packet
-	for i, l := range loads {
-		rests[i] = l.packets
-	}
 	part := Load{shifts: loads[0].shifts}
+	horizon := slices.MinFunc(loads, func(a, b *Load) int { return cmp.Compare(a.until, b.until) }).until
+	for i, l := range loads {
+		rest := l.packets[l.merged:]
+		n := sort.Search(len(rest), func(i int) bool { return rest[i].Time > horizon })
+		rests[i], l.merged, l.shifts = rest[:n], l.merged+n, nil
+	}
 	for {
 		first, rival := earliest(rests[:len(loads)])
 		if first < 0 {
@@ -86,7 +102,7 @@ func Merge(loads []*Load, visit func(*Load)) {
 		visit(&part)
 		part.shifts = nil
 	}
-	part.packets, part.until = nil, max(part.until, loads[0].until)
+	part.packets, part.until = nil, horizon
 	visit(&part)
 }
 

@@ -51,7 +51,7 @@ func (s *sampler) chance(p float64) bool { return float64(s.random.Uint64()>>11)
 // abridged returns a copy with at most n of the samples.
 func (s *sampler) abridged(n int) sampler {
 	c := *s
-	c.kept = make([]sample, min(len(s.kept), n), n)
+	c.kept = make([]sample, min(len(s.kept), n))
 	for i := range c.kept {
 		c.kept[i] = s.kept[i*len(s.kept)/len(c.kept)]
 	}

@@ -77,7 +77,7 @@ const (
 )
 
 // DefaultConfig keeps only headers in evidence.
-func DefaultConfig() Config { return Config{RingMiB: 32} }
+func DefaultConfig() Config { return Config{RingMiB: 24} }
 
 // Validate names the key that is out of range.
 func (c Config) Validate() error {
