@@ -81,7 +81,9 @@ func New(dir string, own netip.Prefix, victim netip.Addr, megabits int) (_ *Netw
 		n.Router.IP("route add "+own.String()+" via 192.0.2.10", "route add default via 192.0.2.6"),
 		n.server.IP("addr add "+victim.String()+"/32 dev eth0", "route add local "+own.String()+" dev lo", "route change default via 192.0.2.9 src "+victim.String()),
 		n.Router.Run("sh", "-c", "cd /proc/sys/net/ipv4 && echo 1 >ip_forward && for f in conf/*/rp_filter; do echo 0 >$f; done"),
-		n.Router.Run("tc", "qdisc", "add", "dev", "server", "root", "tbf", "rate", fmt.Sprint(megabits, "mbit"), "burst", "32k", "latency", "20ms"),
+		n.Router.Run("tc", "qdisc", "add", "dev", "server", "root", "handle", "1:", "tbf", "rate", fmt.Sprint(megabits, "mbit"), "burst", "32k", "latency", "20ms"),
+		// In a queue that is limited in bytes, small requests would always find room between large packets.
+		n.Router.Run("tc", "qdisc", "add", "dev", "server", "parent", "1:1", "pfifo", "limit", "64"),
 		n.Router.Run("nft", counter),
 		n.Router.Do(func() (err error) { n.nft, err = nftables.New(nftables.AsLasting()); return err }),
 		os.WriteFile(conf, fmt.Appendf(nil, webServer, dir, strings.Repeat("x", pageBytes)), 0o600),

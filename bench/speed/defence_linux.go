@@ -99,6 +99,8 @@ func (b *bench) besiege(ctx context.Context, waves []siege.Flood, defence string
 	defer visits.Stop()
 	if byWeir(defence) {
 		time.Sleep(peacetime)
+	} else {
+		time.Sleep(time.Second) // for the servers to start
 	}
 	for _, f := range waves[:len(waves)-1] {
 		if err := n.Send(ctx, f.Frames, siegeRate, wave); err != nil {
