@@ -1,4 +1,4 @@
-// Command weir finds floods in network traffic, explains them, and proposes the filter that stops them.
+// Command weir finds floods in network traffic, explains them, and filters them.
 package main
 
 import (

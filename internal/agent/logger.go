@@ -45,7 +45,7 @@ func (l *logger) run() error {
 
 // watch follows the logs until the settings change.
 func (l *logger) watch() (err error) {
-	l.check(restarts.Publish(l.bus, "logs/"))
+	l.check(restarts.Publish(l.bus, weblog.Origin))
 	l.Clear(unreadable)
 	s, settings := l.shell, l.settings
 	stop := l.offstage(func(ctx context.Context) error {

@@ -30,7 +30,7 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	started := false
 	root := &cobra.Command{
 		Use:           "weir",
-		Short:         "weir finds floods in network traffic, explains them, and proposes the filter that stops them",
+		Short:         "weir finds floods in network traffic, explains them, and filters them",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/gaissmai/bart"
+
+	"github.com/weir/weir/internal/incident"
 )
 
 // Policy says which groups an incident is in and who hears of it. It never changes, so it is safe
@@ -98,7 +100,7 @@ func (p *Policy) Place(own netip.Prefix, at time.Time) Placement {
 		}
 	}
 	if place.Allowlisted {
-		place.Silenced = "allowlist"
+		place.Silenced = incident.Allowlisted
 	} else if allResting {
 		place.Silenced = cmp.Or(place.Silenced, firstReason)
 	}

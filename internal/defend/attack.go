@@ -96,11 +96,12 @@ func (d *Defender) defend(c *attack, now time.Time) {
 	if d.failing(c, now) {
 		for _, rung := range ladder {
 			var steps []step
-			for _, p := range proposals {
-				steps = append(steps, d.filterSteps(rung, p, c)...)
-			}
 			if rung.lastResort() {
 				steps = d.lastSteps(rung, c)
+			} else {
+				for _, p := range proposals {
+					steps = append(steps, d.filterSteps(rung, p, c)...)
+				}
 			}
 			if take(slices.DeleteFunc(steps, func(s step) bool { return !d.mayClimbTo(c, s) })) {
 				c.climbed, c.failingSince = append(c.climbed, rung), time.Time{}

@@ -129,7 +129,7 @@ func (d *Defender) attack(id string, now time.Time) *attack {
 
 // Follow takes in the latest of an incident.
 func (d *Defender) Follow(inc incident.Incident, now time.Time) {
-	running := inc.State == incident.Active && inc.Severity == incident.Attack && inc.Direction != incident.Transit && inc.Silenced != "allowlist"
+	running := inc.State == incident.Active && inc.Severity == incident.Attack && inc.Direction != incident.Transit && inc.Silenced != incident.Allowlisted
 	if !running && d.findAttack(inc.ID) == nil {
 		return
 	}

@@ -18,6 +18,9 @@ const (
 	Withdrawn State = "withdrawn"
 )
 
+// Allowlisted is the Silenced of an incident on a host that is never defended.
+const Allowlisted = "allowlist"
+
 // Verdict is what an operator says that an incident was.
 type Verdict string
 

@@ -14,6 +14,9 @@ import (
 	"github.com/weir/weir/internal/traffic"
 )
 
+// Origin begins the keys of the findings.
+const Origin = "logs/"
+
 const (
 	maxSteps       = 60
 	maxRuleSources = 1024
@@ -138,7 +141,7 @@ func (f *flood) finding(hosts []netip.Prefix, state incident.State) incident.Fin
 			inc.Rules = append(inc.Rules, f.propose(own, inc.Ports, total)...)
 		}
 	}
-	return incident.Finding{Key: fmt.Sprintf("logs/%s/%d", f.target.Addr(), f.start.UnixNano()), Incident: inc}
+	return incident.Finding{Key: Origin + fmt.Sprintf("%s/%d", f.target.Addr(), f.start.UnixNano()), Incident: inc}
 }
 
 func hostFor(hosts []netip.Prefix, is6 bool) (netip.Prefix, bool) {

@@ -132,9 +132,8 @@ func newLedger(p *Problem) *ledger {
 
 // inside returns a test for membership of the prefix.
 func inside(p netip.Prefix) func(traffic.Addr) bool {
-	bits := uint8(p.Bits() + 128 - p.Addr().BitLen())
-	network := traffic.AddrFrom(p.Addr()).Mask(bits)
-	return func(a traffic.Addr) bool { return a.Mask(bits) == network }
+	prefix := traffic.PrefixFrom(p)
+	return prefix.Contains
 }
 
 func (l *ledger) sum(k kind, rows bitset) totals {
